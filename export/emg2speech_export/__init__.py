@@ -1,0 +1,1 @@
+"""PyTorch models, and their export to bundles."""

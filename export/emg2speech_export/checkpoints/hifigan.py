@@ -1,0 +1,55 @@
+"""HiFi-GAN as its authors publish it: a dict with a `generator`, and `config.json` beside it."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from torch import Tensor
+
+from emg2speech import mel
+from emg2speech_export.checkpoints.weights import load_dict, with_weights
+from emg2speech_export.errors import CheckpointError
+from emg2speech_export.models.hifigan import HifiGan, HifiGanConfig
+
+_MEL_SETTINGS = {
+    "sampling_rate": mel.SAMPLE_RATE_HZ,
+    "num_mels": mel.BINS,
+    "n_fft": mel.FFT_SIZE,
+    "win_size": mel.FFT_SIZE,
+    "hop_size": mel.HOP,
+    "fmin": 0,
+    "fmax": mel.TOP_HZ,
+}
+
+
+def load_hifigan(path: Path) -> HifiGan:
+    generator = load_dict(path).get("generator")
+    if not isinstance(generator, dict):
+        raise CheckpointError(f"{path} is not a HiFi-GAN vocoder: it has no 'generator'.")
+    config = _read_config(path.with_name("config.json"))
+    return with_weights(lambda: HifiGan(config), _without_weight_norm(generator), path)
+
+
+def _read_config(path: Path) -> HifiGanConfig:
+    try:
+        settings = msgspec.json.decode(path.read_text("utf-8-sig"), type=dict[str, Any])
+        for key, expected in _MEL_SETTINGS.items():
+            if settings.get(key, expected) != expected:
+                raise ValueError(f"its {key} is {settings[key]}, but the encoder's mels have {expected}")
+        return msgspec.convert(settings, HifiGanConfig)
+    except OSError as error:
+        raise CheckpointError(f"The vocoder needs its {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise CheckpointError(f"The vocoder of {path} does not fit: {error}.") from error
+
+
+def _without_weight_norm(state: dict[str, Any]) -> dict[str, Any]:
+    """A pair that does not fit is left as it is, to be reported as not part of the model."""
+    weights = {str(name): value for name, value in state.items()}
+    for name in [name.removesuffix("_v") for name in weights if name.endswith(".weight_v")]:
+        gain, direction = weights.get(f"{name}_g"), weights[f"{name}_v"]
+        if isinstance(gain, Tensor) and isinstance(direction, Tensor) and direction.ndim == 3:
+            norm = direction.float().norm(dim=(1, 2), keepdim=True)
+            if gain.shape == norm.shape:
+                weights[name] = weights.pop(f"{name}_v") * (weights.pop(f"{name}_g") / norm)
+    return weights

@@ -1,0 +1,56 @@
+"""Load tensors from a user's file, and fit them into a model."""
+
+import pickle
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from emg2speech_export.errors import CheckpointError
+
+_Model = TypeVar("_Model", bound=nn.Module)
+
+
+def load_dict(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            content = torch.load(file, map_location="cpu", weights_only=True)
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise CheckpointError(f"Cannot read {path}: {error.strerror}.") from error
+    except Exception as error:  # A damaged archive fails in many ways.
+        if isinstance(error, pickle.UnpicklingError) and (found := re.search(r"GLOBAL (\S+)", str(error))):
+            raise CheckpointError(
+                f"{path} holds a Python object ({found[1]}), and loading that could run code. "
+                "Save the model's state_dict() alone."
+            ) from error
+        raise CheckpointError(f"{path} is not a whole PyTorch checkpoint. Copy or save it again.") from error
+    if not isinstance(content, dict) or not all(isinstance(key, str) for key in content):
+        raise CheckpointError(f"{path} holds a {type(content).__name__}, but a checkpoint is a dict of names.")
+    return content
+
+
+def with_weights(build: Callable[[], _Model], weights: Mapping[str, Any], path: Path) -> _Model:
+    """Build a model around `weights`, which must be exactly its own, and finite."""
+    # Sizes come from the user's files, so nothing is allocated until the weights bear them out.
+    with torch.device("meta"), warnings.catch_warnings(action="ignore"):
+        model = build()
+    expected = model.state_dict()
+    for name in sorted(expected.keys() | weights.keys()):
+        if problem := _mismatch(expected.get(name), weights.get(name)):
+            raise CheckpointError(f"{path} does not fit its architecture: {name} {problem}.")
+    model.load_state_dict({k: v.to(expected[k].dtype).contiguous() for k, v in weights.items()}, assign=True)
+    return model.eval()
+
+
+def _mismatch(expected: Tensor | None, found: object) -> str | None:
+    if expected is None:
+        return "is not part of it"
+    if not isinstance(found, Tensor):
+        return "is missing"
+    if found.shape != expected.shape:
+        return f"has shape {tuple(found.shape)}, not {tuple(expected.shape)}"
+    return None if found.isfinite().all() else "holds NaN or infinity"

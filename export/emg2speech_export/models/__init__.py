@@ -1,0 +1,1 @@
+"""One PyTorch definition of each layer, for training, whole recordings and streams."""

@@ -1,0 +1,106 @@
+"""The EMG-to-mel encoder. Gaddy's Transformer, CS-ETS and CGS-ETS are configurations of it."""
+
+import torch
+from torch import Tensor, nn
+
+from emg2speech import mel
+from emg2speech.preprocessing import SAMPLES_PER_FRAME
+from emg2speech_export.models.attention import Attention
+from emg2speech_export.models.carry import Carry, Frames
+from emg2speech_export.models.config import EncoderConfig
+from emg2speech_export.models.convolution import centred, convolve
+from emg2speech_export.models.mamba import Mamba
+
+_FRONT_END_REACH_FRAMES = 3  # 21 samples.
+
+
+class HalvingBlock(nn.Module):
+    """A residual block that halves the rate."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.conv1, self.norm1 = centred(inputs, width, 3, stride=2), nn.BatchNorm1d(width)
+        self.conv2, self.norm2 = centred(width, width, 3), nn.BatchNorm1d(width)
+        self.skip, self.skip_norm = centred(inputs, width, 1, stride=2), nn.BatchNorm1d(width)
+
+    def forward(self, x: Frames, carry: Carry) -> Frames:
+        y = convolve(self.conv1, x, carry).map(self.norm1).map(torch.relu)
+        y = convolve(self.conv2, y, carry).map(self.norm2)
+        skip = convolve(self.skip, x, carry).map(self.skip_norm)
+        return carry.add(self, "waiting", skip, y).map(torch.relu)
+
+
+class Mlp(nn.Module):
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__()
+        self.up = nn.Linear(config.width, config.mlp_width)
+        self.activation = nn.ReLU() if config.mlp_activation == "relu" else nn.GELU()
+        self.down = nn.Linear(config.mlp_width, config.width)
+
+    def forward(self, x: Frames, carry: Carry) -> Frames:
+        return x.map(self.up).map(self.activation).map(self.down)
+
+
+class Residual(nn.Module):
+    def __init__(self, block: nn.Module, config: EncoderConfig) -> None:
+        super().__init__()
+        self.block, self.norm, self.dropout = block, nn.LayerNorm(config.width), nn.Dropout(config.dropout)
+        self.pre_norm = config.pre_norm
+
+    def forward(self, x: Frames, carry: Carry) -> Frames:
+        change = self.block(x.map(self.norm) if self.pre_norm else x, carry).map(self.dropout)
+        total = carry.add(self, "waiting", x, change)
+        return total if self.pre_norm else total.map(self.norm)
+
+
+class Encoder(nn.Module):
+    mel_mean: Tensor
+    mel_std: Tensor
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__()
+        self.config, width = config, config.width
+        self.front_end = nn.ModuleList(HalvingBlock(inputs, width) for inputs in (config.channels, width, width))
+        self.projection = nn.Linear(width, width)
+        self.layers = nn.ModuleList(_layer(config, index) for index in range(config.layers))
+        self.final_norm = nn.LayerNorm(width) if config.pre_norm else nn.Identity()
+        self.mel_head = nn.Linear(width, mel.BINS)
+        self.phone_head = nn.Linear(width, config.phones)
+        self.register_buffer("mel_mean", torch.zeros(mel.BINS))
+        self.register_buffer("mel_std", torch.ones(()))
+
+    @property
+    def context_frames(self) -> tuple[int, int] | None:
+        """How far one output reaches, left and right. A recurrence has no such bound."""
+        if self.config.mamba:
+            return None
+        count = sum(isinstance(module, Attention) for module in self.modules())
+        return (
+            _FRONT_END_REACH_FRAMES + count * self.config.left,
+            _FRONT_END_REACH_FRAMES + count * self.config.right,
+        )
+
+    def features(self, emg: Frames, carry: Carry) -> Frames:
+        """(batch, frames, SAMPLES_PER_FRAME, channels) to (batch, frames, width)."""
+        x = Frames(emg.values.flatten(1, 2).transpose(1, 2), emg.repeated_mask(SAMPLES_PER_FRAME), 2)
+        for block in self.front_end:
+            x = block(x, carry)
+        x = x.transposed().map(self.projection)
+        for layer in self.layers:
+            for residual in layer.children():
+                x = residual(x, carry)
+        return x.map(self.final_norm)
+
+    def forward(self, emg: Frames, carry: Carry) -> Frames:
+        """The log-mel as a vocoder receives it: (batch, frames, mel.BINS)."""
+        return self.features(emg, carry).map(lambda x: self.mel_head(x) * self.mel_std + self.mel_mean)
+
+
+def _layer(config: EncoderConfig, index: int) -> nn.ModuleDict:
+    blocks: dict[str, nn.Module] = {}
+    if config.mamba:
+        blocks["mamba"] = Mamba(config.width, config.mamba)
+    if index % config.attention_every == 0:
+        blocks["attention"] = Attention(config)
+    blocks["mlp"] = Mlp(config)
+    return nn.ModuleDict({name: Residual(block, config) for name, block in blocks.items()})

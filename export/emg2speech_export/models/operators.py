@@ -1,0 +1,109 @@
+"""The two custom operators in PyTorch. Export turns each call into one ONNX node of the same meaning."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from emg2speech_engines.operators import DOMAIN, MASKED_LOGIT, QUERY_BLOCK
+
+
+def activate(x: Tensor, *, lyric: bool) -> Tensor:
+    return x * x.abs() if lyric else functional.silu(x)
+
+
+def selective_scan(
+    x: Tensor, dt: Tensor, a: Tensor, b: Tensor, c: Tensor, d: Tensor, z: Tensor, state: Tensor, *, lyric: bool
+) -> tuple[Tensor, Tensor]:
+    """Mamba's recurrence, with its softplus, skip and gate. Returns the output and the last state.
+
+    x, dt, z: (batch, time, inner). b, c: (batch, time, states). a: (states, inner). d: (inner,).
+    state: (batch, states, inner).
+    """
+    if torch.onnx.is_in_onnx_export():
+        out, last = torch.onnx.ops.symbolic_multi_out(
+            f"{DOMAIN}::SelectiveScan",
+            (x, dt, a, b, c, d, z, state),
+            {"lyric": int(lyric)},
+            dtypes=(x.dtype, state.dtype),
+            shapes=(x.shape, state.shape),
+            version=1,
+        )
+        return out, last
+    step = functional.softplus(dt)
+    time_first = (tensor.transpose(0, 1).contiguous() for tensor in (step, step * x, b, c))
+    read, last = _Recurrence.apply(*time_first, a, state)  # type: ignore[no-untyped-call]
+    return (read.transpose(0, 1) + d * x) * activate(z, lyric=lyric), last
+
+
+class _Recurrence(torch.autograd.Function):
+    """h = exp(step a) h + b drive, read out through c. Autograd over the loop would be several times slower."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        step, drive, b, c, a, first = inputs
+        decay = (step.unsqueeze(2) * a).exp_()
+        states, previous = b.unsqueeze(3) * drive.unsqueeze(2), first
+        for state, factor in zip(states, decay, strict=True):
+            previous = state.addcmul_(factor, previous)
+        ctx.save_for_backward(*inputs, decay, states)
+        return (c.unsqueeze(2) @ states).squeeze(2), previous.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, ...]:
+        step, drive, b, c, a, first, decay, states = ctx.saved_tensors
+        to_read, to_last = gradients[0].contiguous(), gradients[1]
+        to_states = c.unsqueeze(3) * to_read.unsqueeze(2)
+        to_states[-1] += to_last
+        rows, factors = to_states.unbind(), decay.unbind()
+        for time in range(len(rows) - 1, 0, -1):
+            rows[time - 1].addcmul_(factors[time], rows[time])
+        to_exponent = to_states * decay
+        to_first = to_exponent[0].clone()
+        to_exponent[0] *= first
+        to_exponent[1:] *= states[:-1]
+        return (
+            (to_exponent * a).sum(2),
+            (b.unsqueeze(2) @ to_states).squeeze(2),
+            (drive.unsqueeze(2) @ to_states.mT).squeeze(2),
+            (to_read.unsqueeze(2) @ states.mT).squeeze(2),
+            to_exponent.mul_(step.unsqueeze(2)).sum((0, 1)),
+            to_first,
+        )
+
+
+def windowed_attention(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor, table: Tensor, *, left: int, right: int, scale: float
+) -> Tensor:
+    """Query i attends to keys i to i + left + right, which already include their context.
+
+    q: (batch, time, heads, size). k, v: (batch, time + left + right, groups, size). mask: the keys' first two
+    axes. table: (heads, left + right + 1, size). The logit is scale * q·k + q·table[key - query].
+    """
+    if torch.onnx.is_in_onnx_export():
+        return torch.onnx.ops.symbolic(
+            f"{DOMAIN}::WindowedAttention",
+            (q, k, v, mask, table),
+            {"left": left, "right": right, "scale": scale},
+            dtype=q.dtype,
+            shape=q.shape,
+            version=1,
+        )
+    time, groups = q.shape[1], k.shape[2]
+    block = min(time, QUERY_BLOCK)
+    span, extra = block + left + right, -time % block
+
+    def windows(x: Tensor, size: int) -> Tensor:
+        """(batch, groups, heads a group, blocks, features, size)"""
+        padded = functional.pad(x, (0, 0, 0, 0, 0, extra)).transpose(1, 2).unflatten(1, (groups, -1))
+        return padded.unfold(3, size, block)
+
+    queries = windows(q, block).mT
+    # Rows one longer than the span shift by one when read back at the span's length: a band matrix.
+    relative = queries @ table.unflatten(0, (groups, -1)).unsqueeze(2).mT
+    band = functional.pad(relative, (0, block), value=MASKED_LOGIT).flatten(-2)[..., : block * span]
+    absent = (1 - functional.pad(mask, (0, extra))).unfold(1, span, block) * MASKED_LOGIT
+    logits = (queries * scale) @ windows(k, span) + band.unflatten(-1, (block, span))
+    out = (logits + absent[:, None, None, :, None]).softmax(-1) @ windows(v, span).mT
+    return out.flatten(3, 4).flatten(1, 2)[:, :, :time].transpose(1, 2)

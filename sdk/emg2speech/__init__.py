@@ -1,0 +1,36 @@
+"""Turn facial EMG into speech."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+import emg2speech_engines  # noqa: F401  (turns ONNX Runtime's telemetry off)
+from emg2speech.errors import (
+    BundleError,
+    Emg2SpeechError,
+    EngineError,
+    OutputError,
+    RecordingError,
+)
+
+if TYPE_CHECKING:
+    from emg2speech.audio import Audio
+    from emg2speech.recording import Recording
+    from emg2speech.synthesizer import Synthesizer
+
+__all__ = [
+    "Audio",
+    "BundleError",
+    "Emg2SpeechError",
+    "EngineError",
+    "OutputError",
+    "Recording",
+    "RecordingError",
+    "Synthesizer",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that `emg2speech --help` does not wait for NumPy and ONNX Runtime.
+    if name in __all__:
+        return getattr(import_module(f"emg2speech.{name.lower()}"), name)
+    raise AttributeError(f"module 'emg2speech' has no attribute {name!r}")

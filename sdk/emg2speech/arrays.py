@@ -1,0 +1,7 @@
+"""Names for the array types that pass between stages."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Float32 = NDArray[np.float32]
+Float64 = NDArray[np.float64]

@@ -1,0 +1,41 @@
+"""Speech, and how it is saved."""
+
+import io
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import soundfile
+
+from emg2speech.arrays import Float32
+from emg2speech.atomic import replacing
+from emg2speech.errors import OutputError
+
+FORMATS = {".wav": "WAV", ".flac": "FLAC"}
+
+
+def audio_format(path: Path) -> str:
+    """The container that a file name asks for."""
+    if path.suffix.lower() not in FORMATS:
+        raise OutputError(f"Cannot write {path}: the name must end in {' or '.join(FORMATS)}.")
+    return FORMATS[path.suffix.lower()]
+
+
+@dataclass(frozen=True, eq=False)
+class Audio:
+    """Mono float32 samples between -1 and 1."""
+
+    samples: Float32
+    sample_rate: int
+
+    @property
+    def duration_seconds(self) -> float:
+        return len(self.samples) / self.sample_rate
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write 16-bit WAV or FLAC, by the name's ending. An existing file survives a failure."""
+        # libsndfile reports a full disk as "System error", so Python does the writing.
+        encoded = io.BytesIO()
+        soundfile.write(encoded, self.samples, self.sample_rate, "PCM_16", format=audio_format(Path(path)))
+        with replacing(Path(path)) as draft:
+            draft.write_bytes(encoded.getbuffer())

@@ -1,0 +1,31 @@
+"""What the three commands share: how they report a failure."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from emg2speech.errors import Emg2SpeechError
+
+PATH = click.Path(path_type=Path)
+SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split())
+
+
+@contextmanager
+def reporting_errors(*, extra: str | None = None) -> Iterator[None]:
+    """Turn our errors, and a missing package of `extra`, into one line and exit status 1."""
+    try:
+        yield
+    except Emg2SpeechError as error:
+        raise click.ClickException(one_line(error)) from error
+    except ModuleNotFoundError as error:
+        if extra is None:
+            raise
+        raise click.ClickException(
+            f'This needs {error.name}. In the emg2speech checkout, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,132 @@
+"""Bring a recording to the layout, unit and rate that a model was trained on, or say why that cannot be."""
+
+import math
+
+import numpy as np
+import soxr
+
+from emg2speech.arrays import Float32, Float64
+from emg2speech.errors import RecordingError
+from emg2speech.preprocessing import InputSpec, Preprocessing, amplitude
+from emg2speech.recording import Recording
+
+MIN_SECONDS = 0.035  # One frame.
+_MICROVOLTS = {"nv": 1e-3, "uv": 1.0, "μv": 1.0, "mv": 1e3, "v": 1e6}
+_SLOWEST_RATE = 0.95
+# Rest and speech differ by about ten times, and neighbouring units by a thousand.
+_AMPLITUDE_RANGE = 50
+
+
+def model_input(recording: Recording, spec: InputSpec, steps: Preprocessing, *, model: str) -> Float32:
+    """The encoder's input, as (frames, samples a frame, channels)."""
+    signal = filtered(recording, spec, steps, model=model)
+    _check_amplitude(amplitude(signal), recording.name, spec, model)
+    frames = steps.frames(signal, rate_hz=spec.sample_rate_hz)
+    if not len(frames):
+        raise _too_short(recording.name, len(signal) / spec.sample_rate_hz)
+    return frames
+
+
+def filtered(recording: Recording, spec: InputSpec, steps: Preprocessing, *, model: str) -> Float64:
+    """(samples, channels) at the model's rate and in its unit, after its filters."""
+    rate_hz, mains_hz = _rate_hz(recording, spec, model), _mains_hz(recording, spec)
+    signal = _samples(recording, spec, model)
+    if len(signal) < 0.5 * MIN_SECONDS * rate_hz:
+        raise _too_short(recording.name, len(signal) / rate_hz)
+    if not np.ptp(signal, axis=0).any():
+        raise RecordingError(f"{recording.name} is flat on every channel. Check the electrodes and the file.")
+
+    start, stop = 0, len(signal)
+    if recording.before or recording.after:
+        before, after = (
+            _samples(other, spec, model) if other else signal[:0] for other in (recording.before, recording.after)
+        )
+        signal, start, stop = np.concatenate([before, signal, after]), len(before), len(before) + stop
+    if (scale := _unit_scale(recording, spec, model)) != 1:
+        signal = signal * scale
+    if rate_hz != spec.sample_rate_hz:
+        signal = _resample(signal, rate_hz, spec.sample_rate_hz)
+        start, stop = (round(index * spec.sample_rate_hz / rate_hz) for index in (start, stop))
+    return steps.filter(signal, rate_hz=spec.sample_rate_hz, mains_hz=mains_hz)[start:stop]
+
+
+def _samples(recording: Recording, spec: InputSpec, model: str) -> Float64:
+    name = recording.name
+    try:
+        array = np.asarray(recording.samples)
+    except ValueError as error:
+        raise RecordingError(f"{name} has rows of unequal length. Give a (samples, channels) array.") from error
+    if array.dtype.kind not in "iuf":
+        raise RecordingError(f"{name} holds {array.dtype} values, but EMG must be real numbers.")
+    if not array.size:
+        raise RecordingError(f"{name} is empty: its shape is {array.shape}.")
+    if array.ndim == 1:
+        array = array[:, None]
+    if array.ndim != 2:
+        raise RecordingError(f"{name} has shape {array.shape}. Give a (samples, channels) array.")
+    if spec.channels not in array.shape:
+        count = min(array.shape)
+        raise RecordingError(
+            f"{name} has {count} channel{'s' * (count != 1)}, but {model} was trained on {spec.channels}. "
+            "Use a model trained for this electrode layout."
+        )
+    signal = (array if array.shape[1] == spec.channels else array.T).astype(np.float64, copy=False)
+    if not (finite := np.isfinite(signal)).all():
+        sample, channel = np.unravel_index(finite.argmin(), finite.shape)
+        raise RecordingError(
+            f"{name} holds NaN or infinity, first at sample {sample} of channel {channel} (counted from 0). "
+            "Fill in or cut out the gaps."
+        )
+    return signal
+
+
+def _rate_hz(recording: Recording, spec: InputSpec, model: str) -> float:
+    rate_hz = spec.sample_rate_hz if recording.sample_rate is None else recording.sample_rate
+    if not _SLOWEST_RATE * spec.sample_rate_hz <= rate_hz < math.inf:
+        raise RecordingError(
+            f"{recording.name} is sampled at {rate_hz:g} Hz, but {model} needs the band of its "
+            f"{spec.sample_rate_hz:g} Hz training data. Record at that rate or above."
+        )
+    return rate_hz
+
+
+def _mains_hz(recording: Recording, spec: InputSpec) -> float:
+    mains_hz = spec.mains_hz if recording.mains_hz is None else recording.mains_hz
+    if not 40 <= mains_hz <= 70:
+        raise RecordingError(f"{recording.name} gives the mains as {mains_hz:g} Hz. It should be 50 or 60.")
+    return mains_hz
+
+
+def _unit_scale(recording: Recording, spec: InputSpec, model: str) -> float:
+    if recording.units is None:
+        return 1.0
+    microvolts = _MICROVOLTS.get(recording.units.strip().casefold())
+    if microvolts is None:
+        raise RecordingError(f"{recording.name} is in {recording.units!r}. The known units are nV, uV, mV and V.")
+    if spec.microvolts_per_unit is None:
+        raise RecordingError(
+            f"{recording.name} is in {recording.units}, but the unit of {model}'s training data is not known. "
+            "Give the samples as that rig saved them, with no unit."
+        )
+    return microvolts / spec.microvolts_per_unit
+
+
+def _resample(signal: Float64, from_hz: float, to_hz: float) -> Float64:
+    # The resampler sees zeros beyond the ends, where an electrode's large offset would ring.
+    ends = np.linspace(signal[0], signal[-1], len(signal))
+    result: Float64 = soxr.resample(signal - ends, from_hz, to_hz, "VHQ")
+    return result + np.linspace(signal[0], signal[-1], len(result))
+
+
+def _check_amplitude(found: float, name: str, spec: InputSpec, model: str) -> None:
+    if spec.amplitude and not 1 / _AMPLITUDE_RANGE <= found / spec.amplitude <= _AMPLITUDE_RANGE:
+        raise RecordingError(
+            f"{name} has an amplitude of {found:.3g}, but {model} was trained on about {spec.amplitude:.3g}. "
+            "It is probably in another unit: name it with --units (units= in Python)."
+        )
+
+
+def _too_short(name: str, seconds: float) -> RecordingError:
+    return RecordingError(
+        f"{name} lasts {1000 * seconds:.0f} ms, too short to speak. Give at least {1000 * MIN_SECONDS:.0f} ms."
+    )

@@ -1,0 +1,30 @@
+"""Phone timings, stored as Praat TextGrids."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from praatio import textgrid
+
+SILENCE = "sil"
+_TIER = "phones"
+
+
+class Phone(NamedTuple):
+    start_seconds: float
+    end_seconds: float
+    label: str
+
+
+def read_phones(path: Path) -> list[Phone]:
+    """The tier named `phones`. Intervals without a label are silence."""
+    grid = textgrid.openTextgrid(str(path), includeEmptyIntervals=True, reportingMode="silence")
+    if _TIER not in grid.tierNames:
+        raise ValueError(f"{path.name} has no tier named {_TIER!r}")
+    return [Phone(start, end, label or SILENCE) for start, end, label in grid.getTier(_TIER).entries]
+
+
+def write_phones(path: Path, phones: Sequence[Phone]) -> None:
+    grid = textgrid.Textgrid()
+    grid.addTier(textgrid.IntervalTier(_TIER, list(phones)))
+    grid.save(str(path), format="long_textgrid", includeBlankSpaces=True)

@@ -1,0 +1,99 @@
+"""A corpus folder: `corpus.json`, `utterances.csv` and the files that it lists."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from emg2speech.schema import Positive, Schema
+from emg2speech_training.errors import CorpusError
+
+_SETTINGS = "corpus.json"
+_TABLE = "utterances.csv"
+_PROBLEMS_SHOWN = 10
+
+Split = Literal["train", "validation", "test"]
+
+
+class Rig(Schema, frozen=True, kw_only=True):
+    """How the corpus was recorded."""
+
+    sample_rate_hz: Positive
+    microvolts_per_unit: Positive | None = None
+    mains_hz: Positive = 60.0
+    language: str = "en"
+    simulated: bool = False
+
+
+class Utterance(msgspec.Struct, frozen=True, kw_only=True):
+    """One row of the table. Paths are relative to the folder, and other columns are ignored."""
+
+    emg: str
+    audio: str = ""
+    alignment: str = ""
+    mode: Literal["voiced", "silent"] = "voiced"
+    split: Split = "train"
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Corpus:
+    folder: Path
+    rig: Rig
+    utterances: Sequence[Utterance]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Corpus":
+        try:
+            rig = msgspec.json.decode((folder / _SETTINGS).read_text("utf-8-sig"), type=Rig)
+        except (OSError, ValueError) as error:
+            raise CorpusError(f"{folder} needs a readable {_SETTINGS}: {error}.") from error
+        try:
+            lines = (folder / _TABLE).read_text("utf-8-sig").splitlines(keepends=True)
+            return cls(folder, rig, _parse_table(lines, folder / _TABLE))
+        except (OSError, UnicodeError, csv.Error) as error:
+            raise CorpusError(f"{folder} needs a readable {_TABLE} in UTF-8: {error}.") from error
+
+    def write(self) -> None:
+        (self.folder / _SETTINGS).write_bytes(msgspec.json.encode(self.rig))
+        with (self.folder / _TABLE).open("w", newline="", encoding="utf-8") as file:
+            table = csv.writer(file)
+            table.writerow(Utterance.__struct_fields__)
+            table.writerows(map(msgspec.structs.astuple, self.utterances))
+
+
+def refuse_problems(where: Path, problems: Sequence[str]) -> None:
+    if problems:
+        hidden = len(problems) - _PROBLEMS_SHOWN
+        shown = "; ".join(problem.rstrip(".") for problem in problems[:_PROBLEMS_SHOWN])
+        raise CorpusError(f"{where} has bad rows: {shown}{f'; and {hidden} more' if hidden > 0 else ''}.")
+
+
+def _parse_table(lines: Sequence[str], path: Path) -> list[Utterance]:
+    start, separator, columns = _find_header(lines, path)
+    reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
+    utterances, problems = [], []
+    for cells in reader:
+        row = {name: cell.strip() for name, cell in zip(columns, cells, strict=False) if cell.strip()}
+        row |= {name: row[name].lower() for name in ("mode", "split") if name in row}
+        try:
+            if row:
+                utterances.append(msgspec.convert(row, Utterance))
+        except msgspec.ValidationError as error:
+            problems.append(f"line {start + 1 + reader.line_num}: {error}")
+    refuse_problems(path, problems)
+    return utterances
+
+
+def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str]]:
+    """The header's index, separator and names. A spreadsheet may have put a title above it."""
+    for index, line in enumerate(lines):
+        for separator in ",;\t":
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            columns = [cell.strip().lower() for cell in cells]
+            if {"emg", "audio"} <= set(columns):
+                return index, separator, columns
+    raise CorpusError(f"{path} has no header. Start it with: {','.join(Utterance.__struct_fields__)}")

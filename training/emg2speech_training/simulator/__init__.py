@@ -1,0 +1,1 @@
+"""Simulated EMG: text, then speech and phones, then articulators, then muscles, then electrodes."""
