@@ -1,0 +1,77 @@
+"""The `emg2speech-export` command."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from emg2speech.command import PATH, SETTINGS, reporting_errors
+
+if TYPE_CHECKING:
+    from emg2speech_export.checkpoints.own import Checkpoint
+
+_log = partial(click.echo, err=True)
+
+
+@click.command(context_settings=SETTINGS)
+@click.version_option(package_name="emg2speech")
+@click.argument("source", metavar="CHECKPOINT|BUNDLE", type=PATH)
+@click.option("-o", "--output", type=PATH, metavar="BUNDLE", help="The folder to write.")
+@click.option("--vocoder", type=PATH, help="A HiFi-GAN generator, beside its config.json.  [default: Griffin-Lim]")
+@click.option("--normalizers", type=PATH, help="Gaddy's normalizers.pkl.  [default: beside the checkpoint]")
+@click.option("--config", type=PATH, metavar="TOML", help="Changes to the input and its preprocessing.")
+@click.option("--calibrate", type=PATH, metavar="RECORDING", help="Measure the usual amplitude on this .npy file.")
+@click.option("--target", type=click.Choice(["rtx4090"], case_sensitive=False), help="Also build TensorRT engines.")
+@reporting_errors(extra="export")
+def main(
+    source: Path,
+    output: Path | None,
+    vocoder: Path | None,
+    normalizers: Path | None,
+    config: Path | None,
+    calibrate: Path | None,
+    target: str | None,
+) -> None:
+    """Turn a checkpoint into a validated bundle, or add engines to a bundle.
+
+    \b
+    Examples:
+      emg2speech-export my-run/best.pt -o my-voice --vocoder hifigan/generator_v1
+      emg2speech-export my-voice --target rtx4090
+    """
+    if source.is_dir() and (not target or vocoder or normalizers or config or calibrate):
+        raise click.ClickException(f"{source} is a folder. Give a checkpoint file, or a bundle with only --target.")
+    if not source.is_dir() and not output:
+        raise click.ClickException(f"Name the bundle to write: emg2speech-export {source} -o BUNDLE")
+
+    from emg2speech.bundle import Bundle
+    from emg2speech.report import describe
+    from emg2speech_export import bundling
+    from emg2speech_export.checkpoints.hifigan import load_hifigan
+
+    output = output or source
+    if target and source.is_dir():
+        manifest = bundling.add_target(Bundle.open(source), output, target, log=_log)
+    else:
+        generator = load_hifigan(vocoder) if vocoder else None
+        checkpoint = _checkpoint(source, normalizers, config, calibrate)
+        manifest = bundling.write_bundle(checkpoint, generator, output, target=target, log=_log)
+    _log("\n".join([f"Wrote {output}", *describe(manifest)]))
+
+
+def _checkpoint(path: Path, normalizers: Path | None, config: Path | None, calibrate: Path | None) -> "Checkpoint":
+    from emg2speech.recording import Recording
+    from emg2speech.report import describe_input
+    from emg2speech_export import settings
+    from emg2speech_export.checkpoints.recognize import load_checkpoint
+
+    checkpoint, assumed = load_checkpoint(path, normalizers)
+    if config:
+        checkpoint = settings.configured(checkpoint, config)
+    if calibrate:
+        checkpoint = settings.calibrated(checkpoint, Recording.load(calibrate))
+    if assumed:
+        _log("A state dict says nothing of its input, so these settings are assumed. --config changes them.")
+        _log("\n".join(f"  {line}" for line in describe_input(checkpoint.input, checkpoint.preprocessing)))
+    return checkpoint

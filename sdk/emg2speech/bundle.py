@@ -1,0 +1,76 @@
+"""Find a bundle's folder, read its manifest and verify its files."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from emg2speech.arrays import Float32
+from emg2speech.errors import BundleError
+from emg2speech.manifest import FORMAT_VERSION, MANIFEST, Manifest, TensorRt
+
+DEMO = "demo"
+_REMEDY = "Copy or export the bundle again."
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+@dataclass(frozen=True)
+class Bundle:
+    name: str
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, model: str | os.PathLike[str], *, verify_engines: bool = True) -> "Bundle":
+        """`model` is a folder or the string "demo". A CPU has no use for the engines, which are large."""
+        name = os.fspath(model)
+        folder = Path(__file__).with_name(DEMO) if model == DEMO else Path(model).resolve()
+        bundle = cls(name, folder, _read_manifest(folder, name))
+        variants = (variant for stage in bundle.manifest.stages for variant in stage.variants)
+        skipped = set() if verify_engines else {v.file for v in variants if isinstance(v, TensorRt)}
+        for file in sorted(bundle.manifest.sha256.keys() - skipped):
+            bundle.verify(file)
+        return bundle
+
+    def verify(self, file: str) -> None:
+        if not (self.folder / file).is_file():
+            raise BundleError(f"{self.name} is damaged: {file} is missing. {_REMEDY}")
+        try:
+            found = sha256(self.folder / file)
+        except OSError as error:
+            raise BundleError(f"Cannot read {file} in {self.name}: {error.strerror}.") from error
+        if found != self.manifest.sha256[file]:
+            raise BundleError(f"{self.name} is damaged: {file} does not match its SHA-256. {_REMEDY}")
+
+    def check_arrays(self) -> dict[str, Float32]:
+        with np.load(self.folder / self.manifest.check) as arrays:
+            return dict(arrays)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read_manifest(folder: Path, name: str) -> Manifest:
+    if not (folder / MANIFEST).is_file():
+        raise BundleError(
+            f"{name} is not a bundle: that is a folder with a {MANIFEST}. "
+            "emg2speech-export makes one from a checkpoint."
+        )
+    try:
+        text = (folder / MANIFEST).read_text("utf-8-sig")
+        version = msgspec.json.decode(text, type=_Version).format_version
+        if version == FORMAT_VERSION:
+            return msgspec.json.decode(text, type=Manifest)
+    except (OSError, ValueError, RecursionError) as error:
+        raise BundleError(f"{name} is damaged: its {MANIFEST} cannot be read ({error}). {_REMEDY}") from error
+    raise BundleError(
+        f"{name} has bundle format {version}, but this release reads {FORMAT_VERSION}. Upgrade emg2speech."
+    )

@@ -1,0 +1,122 @@
+"""`manifest.json`: all that the SDK knows about a model. docs/bundle-format.md describes it."""
+
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+
+from emg2speech.preprocessing import InputSpec, Preprocessing
+from emg2speech.schema import Count, Index, Schema
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+# One plain name, so that no path can leave the bundle.
+FileName = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.-]*\Z")]
+
+
+class _Variant(Schema, frozen=True, tag_field="variant"):
+    pass
+
+
+class Portable(_Variant, frozen=True, kw_only=True, tag="portable"):
+    """The stage's contract as an fp32 graph of any batch size and length. Other variants derive from it."""
+
+    file: FileName
+
+
+class SinglePass(_Variant, frozen=True, kw_only=True, tag="single_pass"):
+    """A stateful stage without state or delay, for a short recording given all at once."""
+
+    file: FileName
+    max_frames: Count
+
+
+class Tiled(_Variant, frozen=True, kw_only=True, tag="tiled"):
+    """A windowed stage whose convolutions run in a transform domain, one block on each CPU core."""
+
+    file: FileName
+
+
+class TensorRt(_Variant, frozen=True, kw_only=True, tag="tensorrt"):
+    """An engine for one GPU generation and one library version, at one length."""
+
+    file: FileName
+    frames: Count
+    compute_capability: Count
+    precision: Literal["fp16", "fp32"]
+    builder: str
+    builder_version: str
+
+
+class GriffinLim(_Variant, frozen=True, kw_only=True, tag="griffin_lim"):
+    """The vocoder that needs no weights. It runs on the host."""
+
+    iterations: Annotated[int, msgspec.Meta(ge=0, le=1000)]
+
+
+Variant = Portable | SinglePass | Tiled | TensorRt | GriffinLim
+_Kind = TypeVar("_Kind", bound=_Variant)
+
+
+class _Stage(Schema, frozen=True, kw_only=True, tag_field="kind"):
+    name: FileName
+    description: str
+    output: Literal["mel", "audio"]
+    variants: tuple[Variant, ...]
+
+    def __post_init__(self) -> None:
+        if bool(self.find(Portable)) == bool(self.find(GriffinLim)):
+            raise ValueError(f"the stage {self.name} needs either a portable graph or a host step")
+        if self.find(GriffinLim) and not isinstance(self, Windowed):
+            raise ValueError("Griffin-Lim is a windowed stage")
+
+    def find(self, kind: type[_Kind]) -> _Kind | None:
+        return next((variant for variant in self.variants if isinstance(variant, kind)), None)
+
+    @property
+    def portable(self) -> Portable:
+        """A host step has none."""
+        return next(variant for variant in self.variants if isinstance(variant, Portable))
+
+
+class Stateful(_Stage, frozen=True, kw_only=True, tag="stateful"):
+    """Frames, a mask and state go in. Frames and state come out, `delay_frames` late."""
+
+    delay_frames: Index
+    block_frames: Count
+    state: dict[str, tuple[Count, ...]]  # Shapes without the batch axis.
+
+
+class Windowed(_Stage, frozen=True, kw_only=True, tag="windowed"):
+    """Each output frame depends on this much input either side, so overlapping blocks are exact."""
+
+    left_frames: Index
+    right_frames: Index
+    block_frames: Count
+
+
+class Whole(_Stage, frozen=True, kw_only=True, tag="whole"):
+    """Needs the entire utterance. It has no mask and is never padded."""
+
+    max_frames: Count
+
+
+Stage = Stateful | Windowed | Whole
+
+
+class Manifest(Schema, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    input: InputSpec
+    preprocessing: Preprocessing
+    stages: tuple[Stage, ...]
+    # A synthetic `input` for the first stage, and PyTorch's output of each stage under its name.
+    check: FileName
+    sha256: dict[FileName, str]
+
+    def __post_init__(self) -> None:
+        self.preprocessing.check(self.input)
+        if [stage.output for stage in self.stages[-2:]] != ["mel", "audio"]:
+            raise ValueError("the last two stages must give mel and then audio")
+        named = {v.file for stage in self.stages for v in stage.variants if not isinstance(v, GriffinLim)}
+        if unlisted := (named | {self.check}) - self.sha256.keys():
+            raise ValueError(f"{min(unlisted)} has no hash")
