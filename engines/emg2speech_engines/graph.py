@@ -4,14 +4,15 @@ import os
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from numpy.typing import NDArray
-
-Arrays = Mapping[str, NDArray[Any]]
+# A NumPy array, or an engine's handle to memory on its device. A handle can only be given back to the engine,
+# except that OUTPUT also has `shape`, `[:, a:b]`, `np.concatenate(..., axis=1)` and `np.asarray`.
+Array = Any
+Arrays = Mapping[str, Array]
 
 # (batch, time, ...) values, their (batch, time) validity, and the (batch, time, ...) result.
 INPUT, MASK, OUTPUT = "input", "mask", "output"
-# A graph with state reads STATE + name and returns NEXT + name.
-STATE, NEXT = "state.", "next."
+# All of a graph's state, as (batch, size). Zeros are a valid start.
+STATE, NEXT_STATE = "state", "next_state"
 # A tiled graph takes no mask. It takes the first and the last-plus-one frame that it should compute.
 KEEP = "keep"
 # The names of the two free dimensions.
@@ -27,12 +28,18 @@ class Graph(Protocol):
     def sizes(self) -> tuple[int, ...]:
         """The only lengths of time that it accepts, ascending. Empty if it accepts any."""
 
+    @property
+    def batches(self) -> bool:
+        """Whether it accepts more than one row. If so, it works on NumPy arrays alone."""
+
     def run(self, inputs: Arrays) -> Arrays:
         """Safe to call from several threads."""
 
 
 class FixedShapes:
-    """One graph made of several, each of which accepts a single length."""
+    """One graph made of several, each of which accepts one row of a single length."""
+
+    batches = False
 
     def __init__(self, by_size: Mapping[int, Graph]) -> None:
         self._by_size = by_size

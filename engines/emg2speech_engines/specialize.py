@@ -7,6 +7,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from emg2speech_engines.graph import BATCH, TIME, GraphError
+from emg2speech_engines.tensorrt.building import Job
 
 _PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "WindowedAttention"}
 # LyRIC squares its input, and the scan sums such squares, so either can pass fp16's 65,504.
@@ -21,7 +22,15 @@ class _Range(IntEnum):
     UNBOUNDED = 2  # fp32 until a norm tames it.
 
 
-def with_fixed_shape(model: onnx.ModelProto, frames: int) -> onnx.ModelProto:
+def specialized(job: Job) -> onnx.ModelProto:
+    model = onnx.load(job.graph)
+    if job.build.precision == "fp16":
+        model = in_half_precision(model)
+    return with_fixed_shape(model, None if job.dynamic else job.frames)
+
+
+def with_fixed_shape(model: onnx.ModelProto, frames: int | None) -> onnx.ModelProto:
+    """One row of `frames`, or of any length if that is None."""
     fixed = onnx.ModelProto()
     fixed.CopyFrom(model)
     for value in (*fixed.graph.input, *fixed.graph.output):

@@ -1,1 +1,22 @@
 """PyTorch models, and their export to bundles."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+import emg2speech_engines  # noqa: F401  (turns ONNX Runtime's telemetry off)
+
+if TYPE_CHECKING:
+    from emg2speech.preprocessing import InputSpec, Preprocessing
+    from emg2speech_export.own_model import export
+    from emg2speech_export.torch_engine import load
+
+__all__ = ["InputSpec", "Preprocessing", "export", "load"]
+
+_HOMES = {"export": "emg2speech_export.own_model", "load": "emg2speech_export.torch_engine"}
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use: `--help` must not wait for PyTorch, and the GPU check runs without ONNX.
+    if name in __all__:
+        return getattr(import_module(_HOMES.get(name, "emg2speech.preprocessing")), name)
+    raise AttributeError(f"module 'emg2speech_export' has no attribute {name!r}")

@@ -1,122 +1,101 @@
-"""Assemble a bundle in a draft folder, and put it in place only when all of it has been validated."""
+"""Export models, validate them, and write them as a bundle."""
 
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import numpy as np
+from torch import nn
 
-from emg2speech.atomic import replacing
+from emg2speech.arrays import Float32
 from emg2speech.bundle import Bundle, sha256
-from emg2speech.errors import OutputError
-from emg2speech.manifest import MANIFEST, Manifest, Portable
-from emg2speech_engines.graph import INPUT, GraphError
+from emg2speech.manifest import MANIFEST, Manifest, Stage
+from emg2speech.preprocessing import InputSpec, Preprocessing
+from emg2speech_engines.graph import INPUT
 from emg2speech_engines.operators import QUERY_BLOCK
-from emg2speech_engines.tensorrt import rtx_builder
+from emg2speech_engines.tensorrt.libraries import Build
 from emg2speech_export import stages, targets, validation
 from emg2speech_export.checkpoints.own import Checkpoint
-from emg2speech_export.errors import ExportError
+from emg2speech_export.drafts import drafting
 from emg2speech_export.models.hifigan import HifiGan
+from emg2speech_export.models.light_vocoder import LightVocoder
+from emg2speech_export.synthetic import synthetic_emg, synthetic_mel
+from emg2speech_export.torch_graph import reference
 
 Log = Callable[[str], None]
+Vocoder = HifiGan | LightVocoder | None
 
 _CHECK_FILE = "check.npz"
-_CHECK_FRAMES = 100
+
+
+@dataclass(frozen=True)
+class Part:
+    """A stage on its way into a bundle."""
+
+    stage: Stage
+    write: Callable[[Path], None]
+    reference: Callable[[Float32], Float32]
+    lengths: Sequence[int]  # Those to validate, ascending.
+    synthetic: Callable[[int], Float32]  # An input of so many frames.
+    check_frames: int = stages.CHECK_FRAMES
 
 
 def write_bundle(
-    checkpoint: Checkpoint, vocoder: HifiGan | None, out: Path, *, target: str | None = None, log: Log = print
+    checkpoint: Checkpoint, vocoder: Vocoder, out: Path, *, build: Build | None = None, log: Log = print
 ) -> Manifest:
-    encoder, channels = checkpoint.encoder.eval(), checkpoint.input.channels
-    with _drafting(out, target) as folder:
-        log("Exporting the encoder")
-        first = stages.encoder_stage(encoder, folder)
-        lengths = validation.lengths_to_check(first, (QUERY_BLOCK, encoder.config.left + 1, encoder.config.right + 1))
-        result = validation.validate(first, folder, encoder, validation.synthetic_emg(lengths[-1], channels), lengths)
-        log(f"  It agrees with PyTorch from 1 to {lengths[-1]} frames: {result}")
-        check = {INPUT: validation.synthetic_emg(_CHECK_FRAMES, channels)}
-        check[first.name] = validation.reference(encoder, check[INPUT])
+    encoder, config = checkpoint.encoder.eval(), checkpoint.encoder.config
+    windows = (QUERY_BLOCK, config.left + 1, config.right + 1)
+    part = _part(stages.encoder_stage(encoder), encoder, windows, partial(synthetic_emg, channels=config.channels))
+    return assemble(part, checkpoint.input, checkpoint.preprocessing, vocoder, out, build=build, log=log)
 
-        second = stages.griffin_lim_stage()
+
+def assemble(
+    encoder: Part, spec: InputSpec, steps: Preprocessing, vocoder: Vocoder, out: Path, *, build: Build | None, log: Log
+) -> Manifest:
+    with drafting(out) as folder:
+        last, parts = stages.vocoder_stage(vocoder and vocoder.eval(), causal=steps.causal), [encoder]
         if vocoder:
-            log("Exporting the vocoder")
-            second = stages.hifigan_stage(vocoder.eval(), folder)
-            lengths = validation.lengths_to_check(second, vocoder.context_frames)
-            result = validation.validate(second, folder, vocoder, validation.synthetic_mel(lengths[-1]), lengths)
-            log(f"  It agrees with PyTorch from 1 to {lengths[-1]} frames: {result}")
-            check[second.name] = validation.reference(vocoder, check[first.name])
-
+            parts.append(_part(last, vocoder, getattr(vocoder, "context_frames", (2,)), synthetic_mel))
+        check = {INPUT: (frames := encoder.synthetic(encoder.check_frames))}
+        for part in parts:
+            log(f"Exporting the {part.stage.name}")
+            part.write(folder)
+            result = validation.validate(
+                part.stage, folder, part.reference, part.synthetic(part.lengths[-1]), part.lengths
+            )
+            log(f"  It agrees with PyTorch from {part.lengths[0]} to {part.lengths[-1]} frames: {result}")
+            check[part.stage.name] = frames = part.reference(frames)
         np.savez(folder / _CHECK_FILE, allow_pickle=False, **check)
         manifest = Manifest(
-            input=checkpoint.input,
-            preprocessing=checkpoint.preprocessing,
-            stages=(first, second),
-            check=_CHECK_FILE,
-            sha256=_hashes(folder),
+            input=spec, preprocessing=steps, stages=(encoder.stage, last), check=_CHECK_FILE, sha256=_hashes(folder)
         )
-        return _finish(Bundle(str(out), folder, manifest), target, log)
+        return _finish(Bundle(str(out), folder, manifest), build, log)
 
 
-def add_target(bundle: Bundle, out: Path, target: str, *, log: Log = print) -> Manifest:
+def add_engines(bundle: Bundle, out: Path, build: Build, *, log: Log = print) -> Manifest:
     """Write `bundle` with engines to `out`, which may be its own folder."""
-    with _drafting(out, target) as folder:
+    with drafting(out) as folder:
         for name in bundle.manifest.sha256:
             shutil.copyfile(bundle.folder / name, folder / name)
-        return _finish(Bundle(str(out), folder, bundle.manifest), target, log)
+        return _finish(Bundle(str(out), folder, bundle.manifest), build, log)
 
 
-def _finish(draft: Bundle, target: str | None, log: Log) -> Manifest:
+def _part(stage: Stage, model: nn.Module, windows: Sequence[int], synthetic: Callable[[int], Float32]) -> Part:
+    write = partial(stages.write_graphs, stage, model, synthetic(1).shape[1:])
+    return Part(stage, write, partial(reference, model), validation.lengths_to_check(stage, windows), synthetic)
+
+
+def _finish(draft: Bundle, build: Build | None, log: Log) -> Manifest:
     manifest = draft.manifest
-    if target:
-        check, source, built = draft.check_arrays(), INPUT, []
-        for stage in manifest.stages:
-            if stage.find(Portable):
-                stage = targets.with_engines(stage, draft.folder, (check[source], check[stage.name]), target, log)
-            built.append(stage)
-            source = stage.name
-        manifest = msgspec.structs.replace(manifest, stages=tuple(built), sha256=_hashes(draft.folder))
+    if build:
+        built = tuple(targets.with_engines(draft, stage, build, log) for stage in manifest.stages)
+        manifest = msgspec.structs.replace(manifest, stages=built, sha256=_hashes(draft.folder))
     (draft.folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
     return manifest
 
 
 def _hashes(folder: Path) -> dict[str, str]:
     return {path.name: sha256(path) for path in sorted(folder.iterdir())}
-
-
-@contextmanager
-def _drafting(out: Path, target: str | None) -> Iterator[Path]:
-    """Yield an empty folder to fill. What can be refused is refused before the slow work."""
-    _foreign_entries(out)
-    try:
-        if target:
-            rtx_builder.installed_version()
-        with replacing(out) as folder:
-            folder.mkdir()
-            yield folder
-            for entry in _foreign_entries(out):
-                if (folder / entry.name).exists():
-                    raise OutputError(f"{entry} is not part of the old bundle, and would be overwritten. Move it.")
-                if entry.is_dir() and not entry.is_symlink():
-                    shutil.copytree(entry, folder / entry.name, symlinks=True)
-                else:
-                    shutil.copy2(entry, folder, follow_symlinks=False)
-    except GraphError as error:
-        raise ExportError(str(error)) from error
-
-
-class _Listing(msgspec.Struct):
-    format_version: int
-    sha256: dict[str, str]
-
-
-def _foreign_entries(out: Path) -> list[Path]:
-    """What the user keeps in the bundle that is about to be replaced. It moves to the new one."""
-    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
-        return []
-    try:
-        ours = {MANIFEST, *msgspec.json.decode((out / MANIFEST).read_bytes(), type=_Listing).sha256}
-    except (OSError, ValueError) as error:
-        raise OutputError(f"{out} exists and is not a bundle, so it is left alone. Name a new folder.") from error
-    return [entry for entry in out.iterdir() if entry.name not in ours]

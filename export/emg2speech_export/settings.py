@@ -3,14 +3,13 @@
 import tomllib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from emg2speech.conditioning import filtered
 from emg2speech.preprocessing import InputSpec, Preprocessing, amplitude
 from emg2speech.recording import Recording
-from emg2speech.schema import Schema
+from emg2speech.schema import Schema, merged
 from emg2speech_export.checkpoints.own import Checkpoint
 from emg2speech_export.errors import CheckpointError
 
@@ -18,12 +17,6 @@ from emg2speech_export.errors import CheckpointError
 class _Settings(Schema, frozen=True):
     input: InputSpec
     preprocessing: Preprocessing
-
-
-def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """`base` with `changes`, table by table."""
-    both = {key for key, value in changes.items() if isinstance(value, dict) and isinstance(base.get(key), dict)}
-    return base | changes | {key: merged(base[key], changes[key]) for key in both}
 
 
 def configured(checkpoint: Checkpoint, path: Path) -> Checkpoint:

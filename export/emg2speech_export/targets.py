@@ -1,5 +1,7 @@
 """Add TensorRT engines to a bundle, from its ONNX graphs alone."""
 
+import re
+import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -7,64 +9,62 @@ from pathlib import Path
 import msgspec
 import onnx
 
-from emg2speech.agreement import compare
-from emg2speech.arrays import Float32
-from emg2speech.engine import graph_runner
-from emg2speech.manifest import Stage, Stateful, TensorRt, Whole
-from emg2speech.runners import run_all
-from emg2speech_engines.graph import FixedShapes, usable_cores
+from emg2speech.backends.check import check_stage
+from emg2speech.backends.engine_files import built_engine, jobs_for
+from emg2speech.bundle import Bundle
+from emg2speech.cache import Cache
+from emg2speech.manifest import Portable, Stage, TensorRt
+from emg2speech_engines.cuda.gpu import find_gpu
+from emg2speech_engines.graph import FixedShapes, GraphError, usable_cores
 from emg2speech_engines.onnx_runtime import CpuGraph
-from emg2speech_engines.specialize import in_half_precision, with_fixed_shape
-from emg2speech_engines.tensorrt import rtx_builder
+from emg2speech_engines.specialize import specialized
+from emg2speech_engines.tensorrt.building import Job, choose_build
+from emg2speech_engines.tensorrt.libraries import Build, Precision
 from emg2speech_export.errors import ExportError
 
-COMPUTE_CAPABILITIES = {"rtx4090": 89}
+_CARDS = {"rtx3090": 86, "rtx4090": 89, "rtx5090": 120, "a100": 80, "h100": 90}
 
 
-def engine_sizes(stage: Stage) -> tuple[int, ...]:
-    """Each engine holds a copy of the weights, so there are few: a word, a sentence, and a block if need be."""
-    if isinstance(stage, Whole):
-        raise ExportError(f"The {stage.name} takes whole utterances, so it has no fixed shapes.")
-    context = 0 if isinstance(stage, Stateful) else stage.left_frames + stage.right_frames
-    return tuple(sorted({128, 512, max(512, 1 << (3 * context // 2).bit_length())}))
+def build_for(target: str, *, builder: str | None = None, precision: Precision = "fp16", plugins: bool = True) -> Build:
+    """`target` is a card, a compute capability such as sm89, or "local"."""
+    name = re.sub(r"[ _-]", "", target.lower())
+    if name != "local" and name not in _CARDS and not re.fullmatch(r"sm\d{2,3}", name, re.ASCII):
+        raise ExportError(f"There is no target {target!r}. Use local, {', '.join(_CARDS)}, or a name like sm89.")
+    try:
+        capability = find_gpu().compute_capability if name == "local" else _CARDS.get(name) or int(name[2:])
+        return choose_build(capability, library=builder, precision=precision, plugins=plugins)
+    except GraphError as error:
+        raise ExportError(f"Cannot build for --target {target}: {str(error).rstrip('.')}.") from error
 
 
-def with_engines(
-    stage: Stage, folder: Path, check: tuple[Float32, Float32], target: str, log: Callable[[str], None]
-) -> Stage:
-    """Build into `folder`, in place of any earlier engines for that GPU. `check` is an input and its output."""
-    capability, version = COMPUTE_CAPABILITIES[target], rtx_builder.installed_version()
-    half = in_half_precision(onnx.load(folder / stage.portable.file))
-    kept = []
-    for variant in stage.variants:
-        if isinstance(variant, TensorRt) and variant.compute_capability == capability:
-            (folder / variant.file).unlink()
-        else:
-            kept.append(variant)
+def with_engines(bundle: Bundle, stage: Stage, build: Build, log: Callable[[str], None]) -> Stage:
+    """Put engines in the bundle's folder, in place of any earlier ones for that compute capability."""
+    if not stage.find(Portable):
+        return stage
+    stale = [engine for engine in stage.engines if engine.build.compute_capability == build.compute_capability]
+    variants = [variant for variant in stage.variants if variant not in stale]
+    for engine in stale:
+        (bundle.folder / engine.file).unlink()
+    jobs = jobs_for(bundle, stage, build)
+    _validate(bundle, stage, jobs)
+    for job in jobs:
+        name = f"{Path(job.graph).stem}.sm{build.compute_capability}.{job.frames}.engine"
+        shutil.copyfile(built_engine(bundle, job, Cache(), log), bundle.folder / name)
+        variants.append(TensorRt(file=name, frames=job.frames, build=job.build))
+    live = {} if stage.live is stage else {"streaming": with_engines(bundle, stage.live, build, log)}
+    return msgspec.structs.replace(stage, variants=tuple(variants), **live)
+
+
+def _validate(bundle: Bundle, stage: Stage, jobs: list[Job]) -> None:
+    """The engines may not run here, but the graph that they are built from can. Its sizes differ only in shape."""
+    job = jobs[-1]
     with tempfile.TemporaryDirectory() as scratch:
-        graphs = {size: Path(scratch, f"{size}.onnx") for size in engine_sizes(stage)}
-        for size, path in graphs.items():
-            onnx.save(with_fixed_shape(half, size), path)
-        _validate(stage, graphs, *check)
-        for size, path in graphs.items():
-            log(f"Building the {stage.name} for {target} at {size} frames with {rtx_builder.NAME} {version}")
-            engine = TensorRt(
-                file=f"{stage.name}.sm{capability}.{size}.engine",
-                frames=size,
-                compute_capability=capability,
-                precision="fp16",
-                builder=rtx_builder.NAME,
-                builder_version=version,
-            )
-            rtx_builder.build(path, folder / engine.file, capability)
-            kept.append(engine)
-    return msgspec.structs.replace(stage, variants=tuple(kept))
-
-
-def _validate(stage: Stage, graphs: dict[int, Path], frames: Float32, expected: Float32) -> None:
-    """The engines cannot run here, but the graphs that they are built from can."""
-    for size, path in graphs.items():
-        graph = FixedShapes({size: CpuGraph(path, threads=usable_cores())})
-        found = run_all(graph_runner(stage, graph), frames)
-        if not (result := compare(found, expected, output=stage.output, full_precision=False)):
-            raise ExportError(f"In fp16 at {size} frames the {stage.name} differs from PyTorch: {result}.")
+        onnx.save(specialized(job), path := Path(scratch, Path(job.graph).name))
+        graph = CpuGraph(path, threads=usable_cores())
+        result = check_stage(
+            stage, graph if job.dynamic else FixedShapes({job.frames: graph}), *bundle.check_pair(stage)
+        )
+    if not result:
+        raise ExportError(
+            f"In {job.build.precision} the {stage.name} differs from PyTorch: {result}. Try --precision fp32."
+        )

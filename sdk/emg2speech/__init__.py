@@ -15,6 +15,7 @@ from emg2speech.errors import (
 if TYPE_CHECKING:
     from emg2speech.audio import Audio
     from emg2speech.recording import Recording
+    from emg2speech.stream import Stream
     from emg2speech.synthesizer import Synthesizer
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "OutputError",
     "Recording",
     "RecordingError",
+    "Stream",
     "Synthesizer",
 ]
 

@@ -32,7 +32,7 @@ def compare(found: Float32, expected: Float32, *, output: str, full_precision: b
         return Agreement("mean log-mel error", float(error.mean()), 0.03)
     if full_precision:
         # A signal-to-noise ratio of 60 dB.
-        noise = np.linalg.norm(found - expected) / max(np.linalg.norm(expected), 1e-20)
+        noise = np.linalg.norm(found - expected) / (np.linalg.norm(expected) + 1e-20)
         return Agreement("relative waveform error", float(noise), 1e-3)
     # With fewer bits the phase drifts, which nobody hears, so the waveforms cannot be compared.
     error = np.abs(mel.log_mel(found.ravel()) - mel.log_mel(expected.ravel()))

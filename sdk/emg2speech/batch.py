@@ -25,6 +25,7 @@ class Job:
 class Spoken:
     job: Job
     model: str
+    engine: str
     seconds: float
 
 
@@ -57,14 +58,17 @@ def speak(
         except Emg2SpeechError as error:
             yield error
     for name, its_jobs in by_model.items():
-        with Synthesizer(name, engine=engine, threads=threads) as synth, ThreadPoolExecutor(synth.threads) as pool:
-            yield from map_in_order(partial(_speak_one, synth, name, options), its_jobs, pool, synth.threads)
+        with (
+            Synthesizer(name, engine=engine, threads=threads) as synth,
+            ThreadPoolExecutor(synth.threads) as pool,
+        ):
+            yield from map_in_order(partial(_speak_one, synth, options), its_jobs, pool, synth.threads)
 
 
-def _speak_one(synth: Synthesizer, model: str, options: InputOptions, job: Job) -> Spoken | Emg2SpeechError:
+def _speak_one(synth: Synthesizer, options: InputOptions, job: Job) -> Spoken | Emg2SpeechError:
     try:
         audio = synth.synthesize(job.source, **options)
         audio.save(job.target)
     except Emg2SpeechError as error:
         return error
-    return Spoken(job, model, audio.duration_seconds)
+    return Spoken(job, synth.name, synth.engine.name, audio.duration_seconds)

@@ -10,7 +10,8 @@ import numpy as np
 
 from emg2speech.arrays import Float32
 from emg2speech.errors import BundleError
-from emg2speech.manifest import FORMAT_VERSION, MANIFEST, Manifest, TensorRt
+from emg2speech.manifest import FORMAT_VERSION, MANIFEST, Manifest, Stage
+from emg2speech_engines.graph import INPUT
 
 DEMO = "demo"
 _REMEDY = "Copy or export the bundle again."
@@ -32,8 +33,7 @@ class Bundle:
         name = os.fspath(model)
         folder = Path(__file__).with_name(DEMO) if model == DEMO else Path(model).resolve()
         bundle = cls(name, folder, _read_manifest(folder, name))
-        variants = (variant for stage in bundle.manifest.stages for variant in stage.variants)
-        skipped = set() if verify_engines else {v.file for v in variants if isinstance(v, TensorRt)}
+        skipped = set() if verify_engines else bundle.manifest.engine_files
         for file in sorted(bundle.manifest.sha256.keys() - skipped):
             bundle.verify(file)
         return bundle
@@ -48,9 +48,11 @@ class Bundle:
         if found != self.manifest.sha256[file]:
             raise BundleError(f"{self.name} is damaged: {file} does not match its SHA-256. {_REMEDY}")
 
-    def check_arrays(self) -> dict[str, Float32]:
+    def check_pair(self, stage: Stage) -> tuple[Float32, Float32]:
+        """A synthetic input for a stage that has a graph, and PyTorch's output for it."""
+        names = [INPUT, *(other.name for other in self.manifest.stages)]
         with np.load(self.folder / self.manifest.check) as arrays:
-            return dict(arrays)
+            return arrays[names[names.index(stage.name) - 1]], arrays[stage.name]
 
 
 def sha256(path: Path) -> str:

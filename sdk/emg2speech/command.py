@@ -12,7 +12,12 @@ PATH = click.Path(path_type=Path)
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 
-def one_line(error: BaseException) -> str:
+def log(message: str) -> None:
+    """Standard output is kept for results."""
+    click.echo(message, err=True)
+
+
+def one_line(error: BaseException | str) -> str:
     return " ".join(str(error).split())
 
 

@@ -1,17 +1,21 @@
 """Bring a recording to the layout, unit and rate that a model was trained on, or say why that cannot be."""
 
 import math
+from typing import Any
 
 import numpy as np
 import soxr
+from numpy.typing import ArrayLike, NDArray
 
+from emg2speech import causal, iir
 from emg2speech.arrays import Float32, Float64
 from emg2speech.errors import RecordingError
 from emg2speech.preprocessing import InputSpec, Preprocessing, amplitude
 from emg2speech.recording import Recording
 
 MIN_SECONDS = 0.035  # One frame.
-_MICROVOLTS = {"nv": 1e-3, "uv": 1.0, "μv": 1.0, "mv": 1e3, "v": 1e6}
+_PREFIXES = {"n": 1e-3, "nano": 1e-3, "u": 1.0, "μ": 1.0, "micro": 1.0, "m": 1e3, "milli": 1e3, "": 1e6}
+_MICROVOLTS = {prefix + volt: scale for prefix, scale in _PREFIXES.items() for volt in ("v", "volt", "volts")}
 _SLOWEST_RATE = 0.95
 # Rest and speech differ by about ten times, and neighbouring units by a thousand.
 _AMPLITUDE_RANGE = 50
@@ -20,7 +24,7 @@ _AMPLITUDE_RANGE = 50
 def model_input(recording: Recording, spec: InputSpec, steps: Preprocessing, *, model: str) -> Float32:
     """The encoder's input, as (frames, samples a frame, channels)."""
     signal = filtered(recording, spec, steps, model=model)
-    _check_amplitude(amplitude(signal), recording.name, spec, model)
+    check_amplitude(amplitude(signal), recording.name, spec, model)
     frames = steps.frames(signal, rate_hz=spec.sample_rate_hz)
     if not len(frames):
         raise _too_short(recording.name, len(signal) / spec.sample_rate_hz)
@@ -29,9 +33,9 @@ def model_input(recording: Recording, spec: InputSpec, steps: Preprocessing, *, 
 
 def filtered(recording: Recording, spec: InputSpec, steps: Preprocessing, *, model: str) -> Float64:
     """(samples, channels) at the model's rate and in its unit, after its filters."""
-    rate_hz, mains_hz = _rate_hz(recording, spec, model), _mains_hz(recording, spec)
-    signal = _samples(recording, spec, model)
-    if len(signal) < 0.5 * MIN_SECONDS * rate_hz:
+    rate_hz, mains_hz = rate_hz_of(recording, spec, model), mains_hz_of(recording, spec)
+    signal = samples_of(recording, spec, model)
+    if len(signal) < round(MIN_SECONDS * rate_hz):
         raise _too_short(recording.name, len(signal) / rate_hz)
     if not np.ptp(signal, axis=0).any():
         raise RecordingError(f"{recording.name} is flat on every channel. Check the electrodes and the file.")
@@ -39,25 +43,47 @@ def filtered(recording: Recording, spec: InputSpec, steps: Preprocessing, *, mod
     start, stop = 0, len(signal)
     if recording.before or recording.after:
         before, after = (
-            _samples(other, spec, model) if other else signal[:0] for other in (recording.before, recording.after)
+            samples_of(other, spec, model) if other else signal[:0] for other in (recording.before, recording.after)
         )
         signal, start, stop = np.concatenate([before, signal, after]), len(before), len(before) + stop
-    if (scale := _unit_scale(recording, spec, model)) != 1:
-        signal = signal * scale
+    start, stop = (round(index * spec.sample_rate_hz / rate_hz) for index in (start, stop))
+    if steps.causal:
+        for stage in causal_stages(recording, spec, steps, model=model):
+            signal = stage.push(signal)
+        return signal[start:stop] * unit_scale(recording, spec, model)
     if rate_hz != spec.sample_rate_hz:
         signal = _resample(signal, rate_hz, spec.sample_rate_hz)
-        start, stop = (round(index * spec.sample_rate_hz / rate_hz) for index in (start, stop))
-    return steps.filter(signal, rate_hz=spec.sample_rate_hz, mains_hz=mains_hz)[start:stop]
+    signal = iir.filter_zero_phase(signal.T, steps.designs(rate_hz=spec.sample_rate_hz, mains_hz=mains_hz)).T
+    signal *= unit_scale(recording, spec, model)
+    return signal[start:stop]
 
 
-def _samples(recording: Recording, spec: InputSpec, model: str) -> Float64:
-    name = recording.name
+def causal_stages(
+    recording: Recording, spec: InputSpec, steps: Preprocessing, *, model: str
+) -> list[causal.Filter | causal.Interpolator]:
+    """What takes a causal model's input to its rate and through its filters."""
+    rate_hz, model_hz = rate_hz_of(recording, spec, model), spec.sample_rate_hz
+    filters = causal.Filter(*steps.designs(rate_hz=model_hz, mains_hz=mains_hz_of(recording, spec)))
+    if rate_hz == model_hz:
+        return [filters]
+    # A linear-phase resampler would add tens of milliseconds of delay. This adds about one.
+    anti_alias = iir.butterworth("low", 0.45 * min(rate_hz, model_hz), 6, rate_hz)
+    return [causal.Filter(anti_alias), causal.Interpolator(rate_hz, model_hz), filters]
+
+
+def as_numbers(samples: ArrayLike, name: str) -> NDArray[Any]:
     try:
-        array = np.asarray(recording.samples)
+        array = np.asarray(samples)
     except ValueError as error:
         raise RecordingError(f"{name} has rows of unequal length. Give a (samples, channels) array.") from error
     if array.dtype.kind not in "iuf":
         raise RecordingError(f"{name} holds {array.dtype} values, but EMG must be real numbers.")
+    return array
+
+
+def samples_of(recording: Recording, spec: InputSpec, model: str) -> Float64:
+    """(samples, channels), all finite."""
+    name, array = recording.name, as_numbers(recording.samples, recording.name)
     if not array.size:
         raise RecordingError(f"{name} is empty: its shape is {array.shape}.")
     if array.ndim == 1:
@@ -80,7 +106,7 @@ def _samples(recording: Recording, spec: InputSpec, model: str) -> Float64:
     return signal
 
 
-def _rate_hz(recording: Recording, spec: InputSpec, model: str) -> float:
+def rate_hz_of(recording: Recording, spec: InputSpec, model: str) -> float:
     rate_hz = spec.sample_rate_hz if recording.sample_rate is None else recording.sample_rate
     if not _SLOWEST_RATE * spec.sample_rate_hz <= rate_hz < math.inf:
         raise RecordingError(
@@ -90,14 +116,14 @@ def _rate_hz(recording: Recording, spec: InputSpec, model: str) -> float:
     return rate_hz
 
 
-def _mains_hz(recording: Recording, spec: InputSpec) -> float:
+def mains_hz_of(recording: Recording, spec: InputSpec) -> float:
     mains_hz = spec.mains_hz if recording.mains_hz is None else recording.mains_hz
     if not 40 <= mains_hz <= 70:
         raise RecordingError(f"{recording.name} gives the mains as {mains_hz:g} Hz. It should be 50 or 60.")
     return mains_hz
 
 
-def _unit_scale(recording: Recording, spec: InputSpec, model: str) -> float:
+def unit_scale(recording: Recording, spec: InputSpec, model: str) -> float:
     if recording.units is None:
         return 1.0
     microvolts = _MICROVOLTS.get(recording.units.strip().casefold())
@@ -118,7 +144,7 @@ def _resample(signal: Float64, from_hz: float, to_hz: float) -> Float64:
     return result + np.linspace(signal[0], signal[-1], len(result))
 
 
-def _check_amplitude(found: float, name: str, spec: InputSpec, model: str) -> None:
+def check_amplitude(found: float, name: str, spec: InputSpec, model: str) -> None:
     if spec.amplitude and not 1 / _AMPLITUDE_RANGE <= found / spec.amplitude <= _AMPLITUDE_RANGE:
         raise RecordingError(
             f"{name} has an amplitude of {found:.3g}, but {model} was trained on about {spec.amplitude:.3g}. "

@@ -24,12 +24,13 @@ class GriffinLimGraph:
     """Every frame starts from the same phase, so the result does not depend on where a block is cut."""
 
     sizes: tuple[int, ...] = ()
+    batches = True
 
     def __init__(self, iterations: int) -> None:
         self._iterations = iterations
 
     def run(self, inputs: Arrays) -> Arrays:
-        return {OUTPUT: np.stack([self._invert(log_mel) for log_mel in inputs[INPUT]])}
+        return {OUTPUT: np.stack([self._invert(log_mel) for log_mel in np.asarray(inputs[INPUT])])}
 
     def _invert(self, log_mel: Float32) -> Float32:
         """(frames, bins) to (frames, hop)."""

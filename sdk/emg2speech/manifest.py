@@ -1,11 +1,15 @@
 """`manifest.json`: all that the SDK knows about a model. docs/bundle-format.md describes it."""
 
-from typing import Annotated, Literal, TypeVar
+from collections.abc import Iterator
+from typing import Annotated, Literal, TypeVar, cast
 
 import msgspec
 
 from emg2speech.preprocessing import InputSpec, Preprocessing
+from emg2speech.runners import Runner, StatefulRunner, WholeRunner, WindowedRunner
 from emg2speech.schema import Count, Index, Schema
+from emg2speech_engines.graph import Graph
+from emg2speech_engines.tensorrt.libraries import Build
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -22,6 +26,7 @@ class Portable(_Variant, frozen=True, kw_only=True, tag="portable"):
     """The stage's contract as an fp32 graph of any batch size and length. Other variants derive from it."""
 
     file: FileName
+    allows_fp16: bool = True
 
 
 class SinglePass(_Variant, frozen=True, kw_only=True, tag="single_pass"):
@@ -38,14 +43,11 @@ class Tiled(_Variant, frozen=True, kw_only=True, tag="tiled"):
 
 
 class TensorRt(_Variant, frozen=True, kw_only=True, tag="tensorrt"):
-    """An engine for one GPU generation and one library version, at one length."""
+    """An engine for one GPU generation and one library version, at one length (for a whole stage, up to it)."""
 
     file: FileName
     frames: Count
-    compute_capability: Count
-    precision: Literal["fp16", "fp32"]
-    builder: str
-    builder_version: str
+    build: Build
 
 
 class GriffinLim(_Variant, frozen=True, kw_only=True, tag="griffin_lim"):
@@ -74,6 +76,20 @@ class _Stage(Schema, frozen=True, kw_only=True, tag_field="kind"):
         return next((variant for variant in self.variants if isinstance(variant, kind)), None)
 
     @property
+    def engines(self) -> list[TensorRt]:
+        return [variant for variant in self.variants if isinstance(variant, TensorRt)]
+
+    @property
+    def live(self) -> "Stage":
+        """The form of this stage that a stream runs."""
+        return cast("Stage", getattr(self, "streaming", None) or self)
+
+    @property
+    def forms(self) -> list["Stage"]:
+        """Itself, and its streaming form if it has one."""
+        return [cast("Stage", self), *([self.live] * (self.live is not self))]
+
+    @property
     def portable(self) -> Portable:
         """A host step has none."""
         return next(variant for variant in self.variants if isinstance(variant, Portable))
@@ -84,7 +100,10 @@ class Stateful(_Stage, frozen=True, kw_only=True, tag="stateful"):
 
     delay_frames: Index
     block_frames: Count
-    state: dict[str, tuple[Count, ...]]  # Shapes without the batch axis.
+    state_size: Annotated[int, msgspec.Meta(ge=1, le=100_000_000)]
+
+    def runner(self, graph: Graph) -> Runner:
+        return StatefulRunner(graph, self.delay_frames, self.state_size, self.block_frames)
 
 
 class Windowed(_Stage, frozen=True, kw_only=True, tag="windowed"):
@@ -93,12 +112,20 @@ class Windowed(_Stage, frozen=True, kw_only=True, tag="windowed"):
     left_frames: Index
     right_frames: Index
     block_frames: Count
+    # The same model, for live use: it computes no context twice.
+    streaming: Stateful | None = None
+
+    def runner(self, graph: Graph) -> Runner:
+        return WindowedRunner(graph, self.left_frames, self.right_frames, self.block_frames)
 
 
 class Whole(_Stage, frozen=True, kw_only=True, tag="whole"):
     """Needs the entire utterance. It has no mask and is never padded."""
 
     max_frames: Count
+
+    def runner(self, graph: Graph) -> Runner:
+        return WholeRunner(graph, self.max_frames)
 
 
 Stage = Stateful | Windowed | Whole
@@ -117,6 +144,16 @@ class Manifest(Schema, frozen=True, kw_only=True):
         self.preprocessing.check(self.input)
         if [stage.output for stage in self.stages[-2:]] != ["mel", "audio"]:
             raise ValueError("the last two stages must give mel and then audio")
-        named = {v.file for stage in self.stages for v in stage.variants if not isinstance(v, GriffinLim)}
+        if not self.stages[0].find(Portable):
+            raise ValueError("the first stage must have a graph")
+        named = {v.file for stage in self.graph_stages() for v in stage.variants if not isinstance(v, GriffinLim)}
         if unlisted := (named | {self.check}) - self.sha256.keys():
             raise ValueError(f"{min(unlisted)} has no hash")
+
+    def graph_stages(self) -> Iterator[Stage]:
+        """Every stage that has a graph, and the streaming form of each that has one."""
+        return (form for stage in self.stages for form in stage.forms if form.find(Portable))
+
+    @property
+    def engine_files(self) -> set[str]:
+        return {engine.file for stage in self.graph_stages() for engine in stage.engines}

@@ -14,6 +14,7 @@ HOP = 256
 BINS = 80
 TOP_HZ = 8000
 FRAME_RATE_HZ = SAMPLE_RATE_HZ / HOP
+SAMPLES_PER_FRAME = 8  # Of EMG, as an encoder reads it.
 MARGIN = (FFT_SIZE - HOP) // 2
 WINDOW = np.hanning(FFT_SIZE + 1)[:-1].astype(np.float32)
 

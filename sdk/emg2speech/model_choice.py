@@ -36,16 +36,17 @@ def forget() -> None:
     _setting().unlink(missing_ok=True)
 
 
-def model_for(recording: Path) -> str:
+def model_for(recording: Path | None) -> str:
     if model := os.environ.get(ENVIRONMENT_VARIABLE):
         return model
-    if read_sidecar(recording).simulated:
+    if recording and read_sidecar(recording).simulated:
         return DEMO
     if model := remembered():
         return model
-    Recording.load(recording)  # A missing or broken file is the more useful thing to report.
+    if recording:
+        Recording.load(recording)  # A missing or broken file is the more useful thing to report.
     raise BundleError(
-        f"No model is chosen for {recording}, and a model fits only one speaker and electrode placement. "
+        f"No model is chosen for {recording or 'this source'}, and a model fits only one speaker and electrode placement. "
         f"Give --model BUNDLE, set {ENVIRONMENT_VARIABLE}, or run: emg2speech use BUNDLE. "
         "To try the built-in model, which understands only simulated EMG, give --model demo."
     )

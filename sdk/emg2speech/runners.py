@@ -1,10 +1,9 @@
 """One runner for each kind of stage. It serves whole files, long recordings and live streams alike.
 
-A runner holds no state. `start` returns a function that does: call it with each next piece of the input, as
-(frames, ...), and with `final` set on the last. Each call yields the output that has become ready.
+A runner holds no state; a `Cursor` does. Frames are (1, time, ...) arrays, on the host or on a GPU.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,135 +12,188 @@ from typing import Protocol
 import numpy as np
 
 from emg2speech import mel
-from emg2speech.arrays import Float32
 from emg2speech.errors import RecordingError
-from emg2speech.manifest import Stateful, Whole, Windowed
 from emg2speech.parallel import map_in_order
-from emg2speech_engines.graph import INPUT, KEEP, MASK, NEXT, OUTPUT, STATE, Arrays, Graph
+from emg2speech_engines.graph import INPUT, KEEP, MASK, NEXT_STATE, OUTPUT, STATE, Array, Arrays, Graph
 
-Push = Callable[[Float32, bool], Iterator[Float32]]
+
+@dataclass
+class Cursor:
+    """One recording's place in one stage."""
+
+    held: Array | None = None
+    position: int = 0
+    state: Array | None = None
+
+    @property
+    def count(self) -> int:
+        return 0 if self.held is None else int(self.held.shape[1])
+
+    def add(self, frames: Array | None) -> None:
+        self.held = _joined([self.held, frames])
+
+    def drop(self, count: int) -> None:
+        if self.held is not None:
+            self.held = self.held[:, count:]
 
 
 class Runner(Protocol):
-    def start(self) -> Push: ...
+    @property
+    def delay_frames(self) -> int | None:
+        """The most by which output trails input, or None if it waits for the end."""
+
+    def advance(self, cursors: Sequence[Cursor], final: bool) -> list[Array | None]:
+        """For each cursor, the output that its frames now allow. With `final`, all that is left."""
 
 
-def run_all(runner: Runner, frames: Float32) -> Float32:
+def run_all(runner: Runner, frames: Array) -> Array:
     """A whole recording is a stream of one piece."""
-    return np.concatenate(list(runner.start()(frames, True)))
+    return runner.advance([Cursor(frames)], True)[0]
 
 
 @dataclass(frozen=True)
 class StatefulRunner:
-    stage: Stateful
     graph: Graph
+    delay_frames: int
+    state_size: int
+    block_frames: int
     single_pass: Graph | None = None
     single_pass_frames: int = 0
 
-    def start(self) -> Push:
-        state: Arrays = {}
-        held: Float32 | None = None
-        position = 0  # Frames given to the graph so far.
-
-        def push(frames: Float32, final: bool) -> Iterator[Float32]:
-            nonlocal state, held, position
-            held = _joined(held, frames)
-            if self.single_pass and final and not position and 0 < len(held) <= self.single_pass_frames:
-                yield self.single_pass.run(_padded(held, len(held)))[OUTPUT][0]
-                return
-            state = state or {STATE + k: np.zeros((1, *shape), np.float32) for k, shape in self.stage.state.items()}
-            # Masked frames after the end push the delayed ones out.
-            wanted = len(held) + self.stage.delay_frames * final
-            while size := self._next_size(wanted, final):
-                outputs = self.graph.run({**_padded(held[:size], size), **state})
-                state = {STATE + name: outputs[NEXT + name] for name in self.stage.state}
-                ready = outputs[OUTPUT][0, max(0, self.stage.delay_frames - position) : wanted]
-                held, position, wanted = held[size:], position + size, max(0, wanted - size)
-                yield ready
-
-        return push
+    def advance(self, cursors: Sequence[Cursor], final: bool) -> list[Array | None]:
+        if (
+            self.single_pass
+            and final
+            and all(not c.position and 0 < c.count <= self.single_pass_frames for c in cursors)
+        ):
+            return [self.single_pass.run(_padded(c.held, c.count))[OUTPUT] for c in cursors]
+        # Masked frames after the end push the delayed ones out.
+        wanted = [0 if c.held is None else c.count + self.delay_frames * final for c in cursors]
+        outputs: list[list[Array]] = [[] for _ in cursors]
+        while ready := [index for index, count in enumerate(wanted) if self._next_size(count, final)]:
+            batch = ready if self.graph.batches else ready[:1]
+            size = self._next_size(min(wanted[index] for index in batch), final)
+            for index, output in zip(batch, self._step([cursors[index] for index in batch], size), strict=True):
+                early = self.delay_frames - (cursors[index].position - size)
+                outputs[index].append(output[:, max(0, early) : wanted[index]])
+                wanted[index] = max(0, wanted[index] - size)
+        return [_joined(pieces) for pieces in outputs]
 
     def _next_size(self, wanted: int, final: bool) -> int:
         """Padding in mid-stream would pollute the state, so only the last call may be longer than its input."""
         sizes = self.graph.sizes
         if not sizes or not wanted:
-            return min(wanted, self.stage.block_frames)
+            return min(wanted, self.block_frames)
         if final:
             return next((size for size in sizes if size >= wanted), sizes[-1])
         return max((size for size in sizes if size <= wanted), default=0)
 
+    def _step(self, cursors: Sequence[Cursor], size: int) -> list[Array]:
+        rows = [
+            {**_padded(c.held, size), STATE: np.zeros((1, self.state_size), np.float32) if c.state is None else c.state}
+            for c in cursors
+        ]
+        if len(rows) == 1:
+            results = [self.graph.run(rows[0])]
+        else:
+            stacked = self.graph.run({name: np.concatenate([row[name] for row in rows]) for name in rows[0]})
+            results = [{name: value[i : i + 1] for name, value in stacked.items()} for i in range(len(rows))]
+        for cursor, result in zip(cursors, results, strict=True):
+            cursor.drop(size)
+            cursor.position, cursor.state = cursor.position + size, result[NEXT_STATE]
+        return [result[OUTPUT] for result in results]
+
 
 @dataclass(frozen=True)
 class WindowedRunner:
-    stage: Windowed
+    """A cursor's `position` is how many of its held frames are only context."""
+
     graph: Graph
+    left_frames: int
+    right_frames: int
+    block_frames: int
     # Whether the graph takes KEEP in place of MASK.
     trims: bool = False
     # For a graph that uses one core: where its blocks run side by side.
     pool: Executor | None = None
     workers: int = 1
 
-    def start(self) -> Push:
-        held: Float32 | None = None
-        done = 0  # How many of the held frames are only context.
+    @property
+    def delay_frames(self) -> int:
+        return self.right_frames + self._least_frames - 1
 
-        def push(frames: Float32, final: bool) -> Iterator[Float32]:
-            nonlocal held, done
-            window, start = _joined(held, frames), done
-            stop = max(start, len(window) - self.stage.right_frames * (not final))
-            done = min(stop, self.stage.left_frames)
-            held = window[stop - done :]
-            return map_in_order(lambda span: self._run(window, *span), self._spans(start, stop), self.pool, self.workers)
+    @property
+    def _least_frames(self) -> int:
+        """Each block computes its context again, so in mid-stream it waits for enough to be worth that."""
+        return max(1, (self.left_frames + self.right_frames) // 8)
 
-        return push
+    def advance(self, cursors: Sequence[Cursor], final: bool) -> list[Array | None]:
+        return [self._advance(cursor, final) for cursor in cursors]
 
-    def _spans(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
+    def _advance(self, cursor: Cursor, final: bool) -> Array | None:
+        frames, start, stop = cursor.held, cursor.position, cursor.count - self.right_frames * (not final)
+        if stop - start < (1 if final else self._least_frames):
+            return None
+        spans = self._spans(start, stop, cursor.count)
+        result = _collected(
+            map_in_order(lambda span: self._run(frames, *span), spans, self.pool, self.workers), stop - start
+        )
+        cursor.position = min(stop, self.left_frames)
+        cursor.drop(stop - cursor.position)
+        return result
+
+    def _spans(self, start: int, stop: int, held: int) -> Iterator[tuple[int, int]]:
         """Even blocks, as many for each core, unless they would be mostly context."""
-        count, context = stop - start, self.stage.left_frames + self.stage.right_frames
-        largest = self.graph.sizes[-1] - context if self.graph.sizes else self.stage.block_frames
+        count, context, largest = stop - start, self.left_frames + self.right_frames, self.block_frames
+        if sizes := self.graph.sizes:
+            largest = count if held <= sizes[-1] else sizes[-1] - context
         blocks = -(-count // largest)
         blocks = max(blocks, min(blocks + -blocks % self.workers, 2 * count // max(context, 2)))
-        return pairwise(start + count * index // max(blocks, 1) for index in range(blocks + 1))
+        return pairwise(start + count * index // blocks for index in range(blocks + 1))
 
-    def _run(self, frames: Float32, start: int, stop: int) -> Float32:
-        first = max(0, start - self.stage.left_frames)
-        block = frames[first : stop + self.stage.right_frames]
+    def _run(self, frames: Array, start: int, stop: int) -> Array:
+        first = max(0, start - self.left_frames)
+        block = frames[:, first : stop + self.right_frames]
         if self.trims:
-            keep = np.array([start - first, stop - first], np.int64)
-            return self.graph.run({INPUT: block[None], KEEP: keep})[OUTPUT][0]  # type: ignore[no-any-return]
-        size = next((size for size in self.graph.sizes if size >= len(block)), len(block))
-        return self.graph.run(_padded(block, size))[OUTPUT][0, start - first : stop - first]
+            return self.graph.run({INPUT: block, KEEP: np.array([start - first, stop - first], np.int64)})[OUTPUT]
+        size = next((size for size in self.graph.sizes if size >= block.shape[1]), block.shape[1])
+        return self.graph.run(_padded(block, size))[OUTPUT][:, start - first : stop - first]
 
 
 @dataclass(frozen=True)
 class WholeRunner:
-    stage: Whole
     graph: Graph
+    max_frames: int
+    delay_frames: None = None
 
-    def start(self) -> Push:
-        pieces: list[Float32] = []
-        count = 0
-
-        def push(frames: Float32, final: bool) -> Iterator[Float32]:
-            nonlocal count
-            if count + len(frames) > self.stage.max_frames:
-                raise RecordingError(
-                    f"This model speaks at most {self.stage.max_frames / mel.FRAME_RATE_HZ:.1f} s at a time, but the "
-                    f"recording has {(count + len(frames)) / mel.FRAME_RATE_HZ:.1f} s. Cut it into utterances."
-                )
-            pieces.append(frames)
-            count += len(frames)
-            if final and count:
-                yield self.graph.run({INPUT: np.concatenate(pieces)[None]})[OUTPUT][0]
-
-        return push
+    def advance(self, cursors: Sequence[Cursor], final: bool) -> list[Array | None]:
+        if (longest := max(cursor.count for cursor in cursors)) > self.max_frames:
+            raise RecordingError(
+                f"This model speaks at most {self.max_frames / mel.FRAME_RATE_HZ:.1f} s at a time, "
+                f"but the recording has {longest / mel.FRAME_RATE_HZ:.1f} s. Cut it into utterances."
+            )
+        return [self.graph.run({INPUT: c.held})[OUTPUT] if final and c.count else None for c in cursors]
 
 
-def _joined(held: Float32 | None, frames: Float32) -> Float32:
-    return frames if held is None else np.concatenate([held, frames])
+def _joined(pieces: Iterable[Array | None]) -> Array | None:
+    given = [piece for piece in pieces if piece is not None]
+    return np.concatenate(given, axis=1) if len(given) > 1 else next(iter(given), None)
 
 
-def _padded(frames: Float32, size: int) -> Arrays:
-    values = np.zeros((1, size, *frames.shape[1:]), np.float32)
-    values[0, : len(frames)] = frames
-    return {INPUT: values, MASK: (np.arange(size) < len(frames)).astype(np.float32)[None]}
+def _collected(pieces: Iterator[Array], count: int) -> Array:
+    """Like `_joined`, but it never holds a long result on the host twice."""
+    first = next(pieces)
+    if not isinstance(first, np.ndarray):
+        return _joined([first, *pieces])
+    out, done = np.empty((1, count, *first.shape[2:]), np.float32), first.shape[1]
+    out[:, :done] = first
+    for piece in pieces:
+        out[:, done : (done := done + piece.shape[1])] = piece
+    return out
+
+
+def _padded(frames: Array, size: int) -> Arrays:
+    """The first `size` frames, with masked zeros where there are fewer."""
+    count = min(size, frames.shape[1])
+    padding = np.zeros((1, size - count, *frames.shape[2:]), np.float32) if count < size else None
+    return {INPUT: _joined([frames[:, :count], padding]), MASK: (np.arange(size) < count).astype(np.float32)[None]}

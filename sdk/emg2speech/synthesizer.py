@@ -1,29 +1,32 @@
 """From a recording to speech."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from emg2speech import mel
 from emg2speech.arrays import Float32
 from emg2speech.audio import Audio
-from emg2speech.bundle import Bundle
+from emg2speech.backends.choice import load_pipeline
 from emg2speech.conditioning import model_input
-from emg2speech.engine import EngineChoice, choose_engine, cpu_runner
-from emg2speech.errors import EngineError
+from emg2speech.errors import BundleError, EngineError
 from emg2speech.parallel import map_in_order
+from emg2speech.pipeline import EngineChoice, Pipeline, latency_seconds, stream_obstacle
 from emg2speech.preprocessing import InputSpec
 from emg2speech.recording import Recording
-from emg2speech.runners import run_all
-from emg2speech_engines.graph import INPUT, GraphError, usable_cores
+from emg2speech.runners import Cursor
+from emg2speech.stream import Stream, push_together
+from emg2speech_engines.graph import usable_cores
 
 Emg = NDArray[Any] | Recording | str | os.PathLike[str]
+
+_WARM_UP_FRAMES = 32
 
 
 class InputOptions(TypedDict, total=False):
@@ -38,25 +41,34 @@ class Synthesizer:
     """A loaded model. It keeps nothing between calls and is safe to share between threads.
 
     `model` is a bundle's folder, or "demo" for the built-in model, which understands only simulated EMG.
-    `threads` defaults to the cores that this process may use.
+    `engine` is "auto", "cpu", "cuda" or "tensorrt". `threads` defaults to the cores that this process may use.
+    `cache_dir` keeps rebuilt GPU engines and the verdicts of their checks.
     """
 
-    def __init__(self, model: str | os.PathLike[str], *, engine: str = "auto", threads: int | None = None) -> None:
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | Pipeline,
+        *,
+        engine: str = "auto",
+        threads: int | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+    ) -> None:
         if threads is not None and threads < 1:
             raise EngineError(f"threads must be at least 1, not {threads}.")
-        self.engine: EngineChoice = choose_engine(engine)
-        self._bundle = bundle = Bundle.open(model, verify_engines=False)
-        self.input: InputSpec = bundle.manifest.input
         self.threads: int = threads or usable_cores()
-        self._pool = ThreadPoolExecutor(self.threads, "emg2speech")
-        self._runners = [
-            cpu_runner(stage, bundle.folder, threads=self.threads, pool=self._pool)
-            for stage in bundle.manifest.stages
-        ]
+        pipeline = model if isinstance(model, Pipeline) else load_pipeline(model, engine, self.threads, cache_dir)
+        self._steps = list(pipeline.steps)
+        self._loaded = replace(pipeline, steps=self._steps)
+        self._delays = [step.live_runner.delay_frames for step in pipeline.steps]
+        self.name: str = pipeline.name
+        self.input: InputSpec = pipeline.input
+        self.engine: EngineChoice = pipeline.engine
+        # A stream's algorithmic delay, or None if the model cannot stream.
+        self.latency_seconds: float | None = latency_seconds(pipeline.input, pipeline.preprocessing, self._delays)
 
     def synthesize(self, emg: Emg, **options: Unpack[InputOptions]) -> Audio:
-        """Speak a (samples, channels) array, a `.npy` file or a `Recording`."""
-        return Audio(self._run(self._frames(emg, options)).ravel(), mel.SAMPLE_RATE_HZ)
+        """Speak a (samples, channels) array, a file or a `Recording`."""
+        return Audio(self._loaded.run(self._frames(emg, options)).ravel(), mel.SAMPLE_RATE_HZ)
 
     def synthesize_many(self, recordings: Iterable[Emg], **options: Unpack[InputOptions]) -> Iterator[Audio]:
         """Speak each recording, lazily and in order, keeping every core busy."""
@@ -66,16 +78,32 @@ class Synthesizer:
 
     def spectrogram(self, emg: Emg, **options: Unpack[InputOptions]) -> Float32:
         """The (frames, 80) log-mel, as the vocoder receives it."""
-        return self._run(self._frames(emg, options), stop=-1)
+        return self._loaded.run(self._frames(emg, options), stop=-1)
+
+    def stream(self, **options: Unpack[InputOptions]) -> Stream:
+        """Start speaking live. However the input is cut, the speech is that of `synthesize`."""
+        if obstacle := stream_obstacle(self._loaded.preprocessing, self._delays):
+            raise BundleError(
+                f"{self._loaded.name} cannot stream: {obstacle}. Give each phrase to synthesize(), as "
+                "`emg2speech live` does, or train a causal model."
+            )
+        return Stream(self._loaded, with_options(Recording(np.empty(0), name="The stream"), options))
+
+    def push_many(self, streams: Sequence[Stream], chunks: Sequence[ArrayLike]) -> list[Audio]:
+        """`push` each stream its chunk, as one batch. If any chunk is refused, no stream advances."""
+        return push_together(self._loaded, streams, chunks)
 
     def warm_up(self) -> None:
         """Load the graphs now, so that the first sentence does not wait for them."""
-        self._run(self._bundle.check_arrays()[INPUT])
+        frames = np.zeros((_WARM_UP_FRAMES, mel.SAMPLES_PER_FRAME, self.input.channels), np.float32)
+        self._loaded.run(frames)
+        if self.latency_seconds is not None:
+            self._loaded.advance([[Cursor() for _ in self._steps]], [frames], False)
 
     def close(self) -> None:
-        """Free the weights and the threads."""
-        self._runners = []
-        self._pool.shutdown()
+        """Free the weights, the threads and any GPU memory. Its streams end too."""
+        self._steps.clear()
+        self._loaded.close()
 
     def __enter__(self) -> Self:
         return self
@@ -86,23 +114,12 @@ class Synthesizer:
     def _frames(self, emg: Emg, options: InputOptions) -> Float32:
         if isinstance(emg, str | os.PathLike):
             emg = Recording.load(emg)
-        if unknown := options.keys() - InputOptions.__annotations__.keys():
-            raise TypeError(f"{min(unknown)!r} is not one of the options: sample_rate, units, mains_hz")
-        given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
-        recording = replace(emg if isinstance(emg, Recording) else Recording(emg), **given)
-        return model_input(recording, self.input, self._bundle.manifest.preprocessing, model=self._bundle.name)
+        recording = with_options(emg if isinstance(emg, Recording) else Recording(emg), options)
+        return model_input(recording, self.input, self._loaded.preprocessing, model=self._loaded.name)
 
-    def _run(self, frames: Float32, stop: int | None = None) -> Float32:
-        if not (runners := self._runners):
-            raise EngineError("This Synthesizer is closed. Make a new one.")
-        for stage, runner in zip(self._bundle.manifest.stages, runners[:stop], strict=False):
-            try:
-                frames = run_all(runner, frames)
-            except GraphError as error:
-                raise EngineError(str(error)) from error
-            if not np.isfinite(frames).all():
-                raise EngineError(
-                    f"The {stage.name} of {self._bundle.name} gave NaN or infinity. "
-                    "Check that the recording comes from the rig that the model was trained on."
-                )
-        return frames
+
+def with_options(recording: Recording, options: InputOptions) -> Recording:
+    if unknown := options.keys() - InputOptions.__annotations__.keys():
+        raise TypeError(f"{min(unknown)!r} is not one of the options: {', '.join(InputOptions.__annotations__)}")
+    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+    return replace(recording, **given)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from praatio import textgrid
+from praatio.utilities.errors import PraatioException
 
 SILENCE = "sil"
 _TIER = "phones"
@@ -18,7 +19,10 @@ class Phone(NamedTuple):
 
 def read_phones(path: Path) -> list[Phone]:
     """The tier named `phones`. Intervals without a label are silence."""
-    grid = textgrid.openTextgrid(str(path), includeEmptyIntervals=True, reportingMode="silence")
+    try:
+        grid = textgrid.openTextgrid(str(path), includeEmptyIntervals=True, reportingMode="silence")
+    except (IndexError, KeyError, PraatioException) as error:
+        raise ValueError(f"{path.name} is not a TextGrid") from error
     if _TIER not in grid.tierNames:
         raise ValueError(f"{path.name} has no tier named {_TIER!r}")
     return [Phone(start, end, label or SILENCE) for start, end, label in grid.getTier(_TIER).entries]

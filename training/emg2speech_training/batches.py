@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from emg2speech.arrays import Float32
-from emg2speech.preprocessing import SAMPLES_PER_FRAME
 from emg2speech_training.features import NO_PHONE, Example
 
 
@@ -34,9 +33,9 @@ def group(examples: Sequence[Example], frames: int) -> Iterator[list[Example]]:
     yield current
 
 
-def augment(emg: Float32, gain_jitter: float, rng: np.random.Generator) -> Float32:
+def augment(emg: Float32, max_shift: int, gain_jitter: float, rng: np.random.Generator) -> Float32:
     """Shift left by less than a frame, and scale each channel a little."""
-    channels, shift = emg.shape[2], rng.integers(SAMPLES_PER_FRAME)
+    channels, shift = emg.shape[2], int(rng.integers(max_shift + 1))
     shifted = np.pad(emg.reshape(-1, channels)[shift:], ((0, shift), (0, 0)))
     return (shifted * rng.lognormal(0, gain_jitter, channels).astype(np.float32)).reshape(emg.shape)
 
@@ -48,7 +47,7 @@ def pack(examples: Sequence[Example], row_frames: int, device: torch.device) -> 
 
     def cut(arrays: list[np.ndarray], fill: int = 0) -> Tensor:
         padding = np.full((-total % rows, *arrays[0].shape[1:]), fill, arrays[0].dtype)
-        return torch.from_numpy(np.concatenate([*arrays, padding])).unflatten(0, (rows, -1)).to(device)
+        return torch.from_numpy(np.concatenate([*arrays, padding]).reshape(rows, -1, *padding.shape[1:])).to(device)
 
     return Batch(
         cut([example.emg for example in examples]),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from emg2speech.command import PATH, SETTINGS, reporting_errors
+from emg2speech.command import PATH, SETTINGS, log, reporting_errors
 from emg2speech_training.errors import CorpusError
 
 if TYPE_CHECKING:
@@ -34,8 +34,28 @@ def fit(corpus: Path, output: Path, recipe: str) -> None:
     from emg2speech_training.corpus import Corpus
     from emg2speech_training.recipe import load_recipe
 
-    best = trainer.fit(Corpus.read(corpus), load_recipe(recipe), output, log=lambda s: click.echo(s, err=True))
-    click.echo(f"Done. Next: emg2speech-export {best} -o BUNDLE", err=True)
+    best = trainer.fit(Corpus.read(corpus), load_recipe(recipe), output, log=log)
+    log(f"Done. Next: emg2speech-export {best} -o BUNDLE")
+
+
+@main.command()
+@click.argument("corpus", type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, help="Folder for vocoder.pt.")
+@click.option("--steps", type=click.IntRange(1), default=4000, show_default=True)
+@click.option("--encoder", type=PATH, metavar="CHECKPOINT", help="Also learn to sharpen this model's mels.")
+@reporting_errors(extra="train")
+def vocoder(corpus: Path, output: Path, steps: int, encoder: Path | None) -> None:
+    """Train the light causal vocoder on the speech of CORPUS. Run it again to resume.
+
+    \b
+    Example:
+      emg2speech-train vocoder my-corpus -o my-run --encoder my-run/best.pt
+    """
+    from emg2speech_training.corpus import Corpus
+    from emg2speech_training.vocoder_trainer import fit_vocoder
+
+    path = fit_vocoder(Corpus.read(corpus), output, steps=steps, encoder=encoder, log=log)
+    log(f"Done. Next: emg2speech-export CHECKPOINT -o BUNDLE --vocoder {path}")
 
 
 @main.command()
@@ -59,4 +79,4 @@ def simulate(output: Path, text: Path | None, count: int, split: "Split", seed: 
     if not sentences:
         raise CorpusError("There are no sentences to simulate. Give --text or --random-sentences.")
     simulate(sentences, output, split=split, seed=seed)
-    click.echo(f"Wrote {len(sentences)} simulated utterances to {output}", err=True)
+    log(f"Wrote {len(sentences)} simulated utterances to {output}")

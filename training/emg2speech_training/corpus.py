@@ -1,19 +1,24 @@
 """A corpus folder: `corpus.json`, `utterances.csv` and the files that it lists."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
+import soundfile
+import soxr
 
+from emg2speech import mel
+from emg2speech.arrays import Float32
 from emg2speech.schema import Positive, Schema
 from emg2speech_training.errors import CorpusError
 
 _SETTINGS = "corpus.json"
 _TABLE = "utterances.csv"
-_PROBLEMS_SHOWN = 10
+_SHORTEST_SECONDS = 0.1
+_Result = TypeVar("_Result")
 
 Split = Literal["train", "validation", "test"]
 
@@ -57,6 +62,31 @@ class Corpus:
         except (OSError, UnicodeError, csv.Error) as error:
             raise CorpusError(f"{folder} needs a readable {_TABLE} in UTF-8: {error}.") from error
 
+    def read_voiced(self, read: Callable[[Utterance], _Result]) -> dict[Utterance, _Result]:
+        """Apply `read` to each voiced row outside the test split. Every row that fails is named."""
+        rows = [row for row in self.utterances if row.mode == "voiced" and row.split != "test"]
+        if not any(row.split == "train" for row in rows):
+            raise CorpusError(f"{self.folder} has no voiced rows in the train split.")
+        results, problems = {}, []
+        for row in rows:
+            try:
+                results[row] = read(row)
+            except (OSError, ValueError, soundfile.SoundFileError) as error:
+                problems.append(f"{row.emg}: {error}")
+        _refuse_problems(self.folder, problems)
+        return results
+
+    def speech(self, row: Utterance) -> Float32:
+        """Mono, at the mel's sample rate."""
+        if not row.audio:
+            raise ValueError("a voiced row needs audio")
+        with (self.folder / row.audio).open("rb") as file:
+            audio, rate_hz = soundfile.read(file, dtype="float32", always_2d=True)
+        if len(audio) < _SHORTEST_SECONDS * rate_hz:
+            raise ValueError(f"its audio is shorter than {_SHORTEST_SECONDS} s")
+        samples: Float32 = soxr.resample(audio.mean(axis=1), rate_hz, mel.SAMPLE_RATE_HZ)
+        return samples
+
     def write(self) -> None:
         (self.folder / _SETTINGS).write_bytes(msgspec.json.encode(self.rig))
         with (self.folder / _TABLE).open("w", newline="", encoding="utf-8") as file:
@@ -65,11 +95,9 @@ class Corpus:
             table.writerows(map(msgspec.structs.astuple, self.utterances))
 
 
-def refuse_problems(where: Path, problems: Sequence[str]) -> None:
+def _refuse_problems(where: Path, problems: Sequence[str]) -> None:
     if problems:
-        hidden = len(problems) - _PROBLEMS_SHOWN
-        shown = "; ".join(problem.rstrip(".") for problem in problems[:_PROBLEMS_SHOWN])
-        raise CorpusError(f"{where} has bad rows: {shown}{f'; and {hidden} more' if hidden > 0 else ''}.")
+        raise CorpusError(f"{where} has bad rows: {'; '.join(problem.rstrip('.') for problem in problems)}.")
 
 
 def _parse_table(lines: Sequence[str], path: Path) -> list[Utterance]:
@@ -84,7 +112,7 @@ def _parse_table(lines: Sequence[str], path: Path) -> list[Utterance]:
                 utterances.append(msgspec.convert(row, Utterance))
         except msgspec.ValidationError as error:
             problems.append(f"line {start + 1 + reader.line_num}: {error}")
-    refuse_problems(path, problems)
+    _refuse_problems(path, problems)
     return utterances
 
 

@@ -5,22 +5,27 @@ from dataclasses import dataclass
 
 import msgspec
 import numpy as np
-import soundfile
-import soxr
 from numpy.typing import NDArray
-from praatio.utilities.errors import PraatioException
 
 from emg2speech import mel
 from emg2speech.arrays import Float32, Float64
 from emg2speech.conditioning import filtered
-from emg2speech.preprocessing import Frame, HighPass, InputSpec, Notch, Preprocessing, SoftClip, amplitude
+from emg2speech.preprocessing import (
+    CausalFrame,
+    Frame,
+    HighPass,
+    InputSpec,
+    Notch,
+    Preprocessing,
+    SoftClip,
+    amplitude,
+)
 from emg2speech.recording import Recording
 from emg2speech_training.alignment import SILENCE, Phone, read_phones
-from emg2speech_training.corpus import Corpus, Utterance, refuse_problems
+from emg2speech_training.corpus import Corpus, Utterance
 from emg2speech_training.errors import CorpusError
 
 NO_PHONE = -100
-_SHORTEST_SECONDS = 0.1
 _LARGEST_MISMATCH_SECONDS = 0.25
 
 
@@ -40,35 +45,28 @@ class Features:
     examples: Sequence[Example]
 
 
-def extract(corpus: Corpus) -> Features:
+def extract(corpus: Corpus, *, causal: bool) -> Features:
     """Read every voiced row but the test rows, and fit the gain and the phone set to them."""
-    rows = [row for row in corpus.utterances if row.mode == "voiced" and row.split != "test"]
-    if not any(row.split == "train" for row in rows):
-        raise CorpusError(f"{corpus.folder} has no voiced rows in the train split.")
-    spec = _input_spec(corpus, rows[0])
+    spec = _input_spec(corpus)
     rate_hz = spec.sample_rate_hz
-    steps = Preprocessing(filters=(Notch(up_to_hz=min(Notch().up_to_hz, rate_hz / 2)), HighPass()))
+    steps = Preprocessing(causal=causal, filters=(Notch(up_to_hz=min(Notch().up_to_hz, rate_hz / 2)), HighPass()))
 
-    loaded, problems = [], []
-    for row in rows:
-        try:
-            loaded.append(_read(corpus, row, spec, steps))
-        except (OSError, ValueError, IndexError, soundfile.SoundFileError, PraatioException) as error:
-            problems.append(f"{row.emg}: {error}")
-    refuse_problems(corpus.folder, problems)
-
-    level = float(np.median([amplitude(signal) for signal, _, _ in loaded]))
-    steps = msgspec.structs.replace(steps, features=(Frame(), SoftClip(gain=1 / level)))
-    labels = (*sorted({phone.label for _, _, phones in loaded for phone in phones} - {SILENCE}), SILENCE)
+    loaded = corpus.read_voiced(lambda row: _read(corpus, row, spec, steps))
+    level = float(np.median([amplitude(signal) for signal, _, _ in loaded.values()]))
+    steps = msgspec.structs.replace(steps, features=(CausalFrame() if causal else Frame(), SoftClip(gain=1 / level)))
+    labels = (*sorted({phone.label for _, _, phones in loaded.values() for phone in phones} - {SILENCE}), SILENCE)
     examples = []
-    for row, (signal, log_mel, phones) in zip(rows, loaded, strict=True):
+    for row, (signal, log_mel, phones) in loaded.items():
         emg = steps.frames(signal, rate_hz=rate_hz)
         count = min(len(emg), len(log_mel))
         examples.append(Example(row, emg[:count], log_mel[:count], _frame_labels(phones, labels, count)))
     return Features(msgspec.structs.replace(spec, amplitude=level), steps, labels, examples)
 
 
-def _input_spec(corpus: Corpus, first: Utterance) -> InputSpec:
+def _input_spec(corpus: Corpus) -> InputSpec:
+    if not corpus.utterances:
+        raise CorpusError(f"{corpus.folder} has no rows.")
+    first = next((row for row in corpus.utterances if row.split != "test"), corpus.utterances[0])
     shape = Recording.load(corpus.folder / first.emg).samples.shape
     rig = {key: value for key, value in msgspec.structs.asdict(corpus.rig).items() if key != "language"}
     try:
@@ -80,17 +78,11 @@ def _input_spec(corpus: Corpus, first: Utterance) -> InputSpec:
 def _read(
     corpus: Corpus, row: Utterance, spec: InputSpec, steps: Preprocessing
 ) -> tuple[Float64, Float32, list[Phone]]:
-    if not row.audio:
-        raise ValueError("a voiced row needs audio")
     signal = filtered(Recording.load(corpus.folder / row.emg), spec, steps, model="the corpus's first row")
-    with (corpus.folder / row.audio).open("rb") as file:
-        audio, audio_rate_hz = soundfile.read(file, dtype="float32", always_2d=True)
-    emg_seconds, audio_seconds = len(signal) / spec.sample_rate_hz, len(audio) / audio_rate_hz
+    speech = corpus.speech(row)
+    emg_seconds, audio_seconds = len(signal) / spec.sample_rate_hz, len(speech) / mel.SAMPLE_RATE_HZ
     if abs(emg_seconds - audio_seconds) > _LARGEST_MISMATCH_SECONDS:
         raise ValueError(f"its EMG lasts {emg_seconds:.2f} s but its audio {audio_seconds:.2f} s (check the rate)")
-    if min(emg_seconds, audio_seconds) < _SHORTEST_SECONDS:
-        raise ValueError(f"it is shorter than {_SHORTEST_SECONDS} s")
-    speech = soxr.resample(audio.mean(axis=1), audio_rate_hz, mel.SAMPLE_RATE_HZ)
     return signal, mel.log_mel(speech), read_phones(corpus.folder / row.alignment) if row.alignment else []
 
 

@@ -26,7 +26,10 @@ def frame_losses(encoder: Encoder, batch: Batch) -> Losses:
     target = (batch.mel - encoder.mel_mean) / encoder.mel_std
     distance = (encoder.mel_head(features) - target).norm(dim=2) * batch.mask
     phone = functional.cross_entropy(
-        encoder.phone_head(features).flatten(0, 1), batch.phones.flatten(), ignore_index=NO_PHONE, reduction="sum"
+        encoder.phone_head(features).flatten(0, 1),
+        batch.phones.flatten(),
+        ignore_index=NO_PHONE,
+        reduction="sum",
     )
     frames = batch.mask.sum()
     return Losses(distance.sum() / frames, phone / frames)

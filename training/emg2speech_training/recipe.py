@@ -6,9 +6,8 @@ from typing import Annotated, Any
 
 import msgspec
 
-from emg2speech.schema import Count, Positive, Schema
+from emg2speech.schema import Count, Positive, Schema, merged, parsed
 from emg2speech_export.models.config import PRESETS, EncoderConfig
-from emg2speech_export.settings import merged
 from emg2speech_training.errors import TrainingError
 
 _PACKAGED = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
@@ -28,6 +27,8 @@ class Recipe(Schema, frozen=True, kw_only=True):
     weight_decay: _NonNegative = 1e-7
     max_gradient_norm: Positive = 0.5
     phone_weight: _NonNegative = 0.5
+    # The input moves left by up to this many samples at random.
+    max_shift: Annotated[int, msgspec.Meta(ge=0, le=7)] = 7
     # The standard deviation of each channel's random log gain.
     gain_jitter: _NonNegative = 0.0
     # Held out of the training rows when the corpus has no validation rows.
@@ -46,7 +47,7 @@ def load_recipe(name: str) -> Recipe:
             settings = merged(base, settings)
         model = msgspec.convert(settings["model"], dict[str, Any])
         preset = msgspec.to_builtins(_pick(PRESETS, model["family"], "family"))
-        return msgspec.convert(settings | {"model": merged(preset, model)}, Recipe)
+        return parsed(settings | {"model": merged(preset, model)}, Recipe)
     except OSError as error:
         raise TrainingError(
             f"Cannot read the recipe {name}: {error.strerror}. Give a TOML file or one of: {', '.join(_PACKAGED)}."

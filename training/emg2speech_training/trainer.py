@@ -1,20 +1,18 @@
 """Fit an encoder to a corpus, resumably."""
 
-import hashlib
 import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import torch
 from tqdm import tqdm
 
 from emg2speech_export.checkpoints.own import Checkpoint
-from emg2speech_export.checkpoints.weights import load_dict
 from emg2speech_export.models.encoder import Encoder
+from emg2speech_training import runs
 from emg2speech_training.batches import augment, group, pack
 from emg2speech_training.corpus import Corpus
 from emg2speech_training.errors import CorpusError, TrainingError
@@ -26,17 +24,14 @@ from emg2speech_training.recipe import Recipe
 def fit(corpus: Corpus, recipe: Recipe, run: Path, *, log: Callable[[str], None] = print) -> Path:
     """Train, or carry on from `run/last.pt`. Returns the checkpoint with the lowest validation loss."""
     best_path, last_path = run / "best.pt", run / "last.pt"
-    identity = hashlib.sha256(msgspec.json.encode([recipe, corpus.rig, corpus.utterances])).hexdigest()
-    saved = load_dict(last_path) if last_path.exists() else None
-    if saved and (saved.get("training") or {}).get("identity") != identity:
-        raise TrainingError(f"{run} holds a run with another recipe or corpus. Name a new folder.")
+    identity, saved = runs.resume(last_path, recipe, corpus.rig, corpus.utterances)
     if not saved and best_path.exists():
         raise TrainingError(f"{run} has a best.pt but no last.pt to resume from. Name a new folder.")
 
-    features = extract(corpus)
+    features = extract(corpus, causal=recipe.model.causal)
     training, validation = _split(features.examples, recipe)
     checkpoint = Checkpoint.from_dict(saved, last_path) if saved else _untrained(features, training, recipe)
-    encoder = checkpoint.encoder.to("cuda" if torch.cuda.is_available() else "cpu")
+    encoder = checkpoint.encoder.to(runs.training_device())
     optimizer = _optimizer(encoder, recipe)
     done, best = 0, math.inf
 
@@ -84,7 +79,7 @@ def _split(examples: Sequence[Example], recipe: Recipe) -> tuple[list[Example], 
 
 def _untrained(features: Features, training: Sequence[Example], recipe: Recipe) -> Checkpoint:
     torch.manual_seed(recipe.seed)
-    config = msgspec.structs.replace(recipe.model, channels=features.input.channels, phones=len(features.phones))
+    config = replace(recipe.model, channels=features.input.channels, phones=len(features.phones))
     encoder = Encoder(config)
     mels = torch.from_numpy(np.concatenate([example.mel for example in training]))
     encoder.mel_mean, encoder.mel_std = mels.mean(0), mels.std()
@@ -103,7 +98,11 @@ def _optimizer(encoder: Encoder, recipe: Recipe) -> torch.optim.Optimizer:
 
 
 def _train_epoch(
-    encoder: Encoder, optimizer: torch.optim.Optimizer, examples: Sequence[Example], recipe: Recipe, epoch: int
+    encoder: Encoder,
+    optimizer: torch.optim.Optimizer,
+    examples: Sequence[Example],
+    recipe: Recipe,
+    epoch: int,
 ) -> float:
     # Each epoch has its own seed, so a resumed run draws what an unbroken one would.
     rng = np.random.default_rng([recipe.seed, epoch])
@@ -113,18 +112,15 @@ def _train_epoch(
     total = 0.0
     for step, members in enumerate(tqdm(groups, unit="batch", leave=False, disable=None)):
         progress = (epoch + (step + 0.5) / len(groups)) / recipe.epochs
-        rate = min(progress / recipe.warmup_share, (1 - progress) / (1 - recipe.warmup_share))
+        rate = runs.rate_share(progress, recipe.warmup_share)
         for parameters in optimizer.param_groups:
             parameters["lr"] = recipe.learning_rate * rate
-        varied = [replace(member, emg=augment(member.emg, recipe.gain_jitter, rng)) for member in members]
+        varied = [
+            replace(member, emg=augment(member.emg, recipe.max_shift, recipe.gain_jitter, rng)) for member in members
+        ]
         batch = pack(varied, recipe.row_frames, encoder.mel_mean.device)
         loss = frame_losses(encoder, batch).total(recipe.phone_weight)
-        optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        if not torch.nn.utils.clip_grad_norm_(encoder.parameters(), recipe.max_gradient_norm).isfinite():
-            raise TrainingError(f"Training diverged in epoch {epoch + 1}. Lower the recipe's learning_rate.")
-        optimizer.step()
-        total += loss.item()
+        total += runs.descend(loss, encoder, optimizer, recipe.max_gradient_norm)
     return total / len(groups)
 
 

@@ -89,7 +89,14 @@ class _Rewriter:
         tiling = Tiling(x.span, len(transform.back), attributes["dilations"][0])
         taps = self.op("Transpose", node.input[1], perm=[2, 1, 0])
         return signals.convolve(
-            self.op, x, taps, self._bias(node, channels), tiling, transform, left=attributes["pads"][0], channels=channels
+            self.op,
+            x,
+            taps,
+            self._bias(node, channels),
+            tiling,
+            transform,
+            left=attributes["pads"][0],
+            channels=channels,
         )
 
     def _upsample(self, node: onnx.NodeProto, x: Signal) -> Signal:

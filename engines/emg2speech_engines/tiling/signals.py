@@ -60,7 +60,15 @@ def retiled(op: Nodes, x: Signal, like: Signal) -> Signal:
 
 
 def convolve(
-    op: Nodes, x: Signal, taps: str, bias: str, tiling: Tiling, transform: Transform, *, left: int, channels: int
+    op: Nodes,
+    x: Signal,
+    taps: str,
+    bias: str,
+    tiling: Tiling,
+    transform: Transform,
+    *,
+    left: int,
+    channels: int,
 ) -> Signal:
     """`taps` is (kernel, x.channels, channels). The first tap reads `left` samples back."""
     products, inputs = transform.forward.shape

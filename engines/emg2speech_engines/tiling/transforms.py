@@ -11,7 +11,13 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-_REAL_POINTS = (0.0, np.inf, 1.0, -1.0, *(sign * r**power for r in (2.5, 1.4) for power in (1, -1) for sign in (1, -1)))
+_REAL_POINTS = (
+    0.0,
+    np.inf,
+    1.0,
+    -1.0,
+    *(sign * r**power for r in (2.5, 1.4) for power in (1, -1) for sign in (1, -1)),
+)
 _TILE_SIZES = (3, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 32, 48)
 
 # Costs in multiply-adds of a large matrix product, fitted to ONNX Runtime on one x86 core.
@@ -37,14 +43,22 @@ def transform(inputs: int, taps: int) -> Transform:
 
     def powers(count: int) -> NDArray[np.complex128]:
         """A point outside the unit circle is scaled by its highest power, which also covers infinity."""
-        rows = [np.vander([1 / p.real if far else p], count, not far)[0] for p, far in zip(points, abs(points) > 1.1, strict=True)]
+        rows = [
+            np.vander([1 / p.real if far else p], count, not far)[0]
+            for p, far in zip(points, abs(points) > 1.1, strict=True)
+        ]
         return np.array(rows, np.complex128)
 
     forward, kernel, back = np.linalg.inv(powers(inputs)).T, powers(taps), powers(inputs - taps + 1)
     r, c = slice(len(real)), slice(len(real), len(real) + pairs)
     # (a + ib)(c + id) from the products (a + b)c, a(d - c) and b(c + d). The conjugate doubles the real part.
     forward_rows = [forward[r].real, forward[c].real + forward[c].imag, forward[c].real, forward[c].imag]
-    kernel_rows = [kernel[r].real, kernel[c].real, kernel[c].imag - kernel[c].real, kernel[c].real + kernel[c].imag]
+    kernel_rows = [
+        kernel[r].real,
+        kernel[c].real,
+        kernel[c].imag - kernel[c].real,
+        kernel[c].real + kernel[c].imag,
+    ]
     back_rows = [back[r].real, 2 * (back[c].real - back[c].imag), -2 * back[c].imag, -2 * back[c].real]
     return Transform(_matrix(forward_rows), _matrix(kernel_rows), _matrix(back_rows).T.copy())
 

@@ -122,7 +122,5 @@ def _read_normalizers(path: Path) -> tuple[Tensor, Tensor]:
         mean = np.array(normalizer.feature_means, np.float32).reshape(mel.BINS)
         std = np.array(normalizer.feature_stddevs, np.float32).reshape(())
     except Exception as error:  # A damaged pickle fails in many ways.
-        raise CheckpointError(
-            f"{path} is not Gaddy's normalizers.pkl for {mel.BINS} mel bins: {error}."
-        ) from error
+        raise CheckpointError(f"{path} is not Gaddy's normalizers.pkl for {mel.BINS} mel bins: {error}.") from error
     return torch.from_numpy(mean), torch.from_numpy(std)

@@ -7,7 +7,7 @@ import msgspec
 from torch import Tensor
 
 from emg2speech import mel
-from emg2speech_export.checkpoints.weights import load_dict, with_weights
+from emg2speech_export.checkpoints.weights import with_weights
 from emg2speech_export.errors import CheckpointError
 from emg2speech_export.models.hifigan import HifiGan, HifiGanConfig
 
@@ -22,10 +22,7 @@ _MEL_SETTINGS = {
 }
 
 
-def load_hifigan(path: Path) -> HifiGan:
-    generator = load_dict(path).get("generator")
-    if not isinstance(generator, dict):
-        raise CheckpointError(f"{path} is not a HiFi-GAN vocoder: it has no 'generator'.")
+def hifigan_from_dict(generator: dict[str, Any], path: Path) -> HifiGan:
     config = _read_config(path.with_name("config.json"))
     return with_weights(lambda: HifiGan(config), _without_weight_norm(generator), path)
 

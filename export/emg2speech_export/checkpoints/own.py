@@ -1,11 +1,12 @@
-"""Our own checkpoints: an encoder's weights with everything that export needs to know."""
+"""Our own checkpoints: weights, with everything that export needs to know."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import torch
+from torch import nn
 
 from emg2speech.atomic import replacing
 from emg2speech.preprocessing import InputSpec, Preprocessing
@@ -14,16 +15,28 @@ from emg2speech_export.checkpoints.weights import with_weights
 from emg2speech_export.errors import CheckpointError
 from emg2speech_export.models.config import EncoderConfig
 from emg2speech_export.models.encoder import Encoder
+from emg2speech_export.models.light_vocoder import LightVocoder, LightVocoderConfig
 
 VERSION_KEY = "emg2speech_format_version"
 FORMAT_VERSION = 1
 
 
-class _Settings(Schema, frozen=True, kw_only=True):
-    encoder: EncoderConfig
+class _Settings(Schema, frozen=True, tag_field="kind"):
+    pass
+
+
+class _EncoderSettings(_Settings, frozen=True, tag="encoder"):
+    config: EncoderConfig
     input: InputSpec
     preprocessing: Preprocessing
     phones: tuple[str, ...]
+
+
+class _VocoderSettings(_Settings, frozen=True, tag="vocoder"):
+    config: LightVocoderConfig
+
+
+_Kind = TypeVar("_Kind", _EncoderSettings, _VocoderSettings)
 
 
 @dataclass(frozen=True)
@@ -35,29 +48,49 @@ class Checkpoint:
 
     def save(self, path: Path, *, training: dict[str, Any] | None = None) -> None:
         """`training` is whatever the trainer needs to resume."""
-        settings = _Settings(
-            encoder=self.encoder.config, input=self.input, preprocessing=self.preprocessing, phones=self.phones
-        )
-        content = {
-            VERSION_KEY: FORMAT_VERSION,
-            "settings": msgspec.to_builtins(settings),
-            "weights": self.encoder.state_dict(),
-            "training": training,
-        }
-        with replacing(path) as draft, draft.open("wb") as file:
-            torch.save(content, file)
+        settings = _EncoderSettings(self.encoder.config, self.input, self.preprocessing, self.phones)
+        _save(path, settings, self.encoder, training)
 
     @classmethod
     def from_dict(cls, content: dict[str, Any], path: Path) -> "Checkpoint":
-        if (version := content.get(VERSION_KEY)) != FORMAT_VERSION:
-            raise CheckpointError(
-                f"{path} has checkpoint format {version}, but this release reads {FORMAT_VERSION}. "
-                "Upgrade emg2speech."
-            )
-        try:
-            settings = msgspec.convert(content.get("settings"), _Settings)
-            weights = msgspec.convert(content.get("weights"), dict[str, Any])
-        except msgspec.ValidationError as error:
-            raise CheckpointError(f"{path} is damaged: {error}.") from error
-        encoder = with_weights(lambda: Encoder(settings.encoder), weights, path)
+        settings, weights = _parse(content, _EncoderSettings, path)
+        encoder = with_weights(lambda: Encoder(settings.config), weights, path)
         return cls(encoder, settings.input, settings.preprocessing, settings.phones)
+
+
+def save_vocoder(vocoder: LightVocoder, path: Path, *, training: dict[str, Any] | None = None) -> None:
+    _save(path, _VocoderSettings(vocoder.config), vocoder, training)
+
+
+def vocoder_from_dict(content: dict[str, Any], path: Path) -> LightVocoder:
+    settings, weights = _parse(content, _VocoderSettings, path)
+    return with_weights(lambda: LightVocoder(settings.config), weights, path)
+
+
+def _save(path: Path, settings: _Settings, model: nn.Module, training: dict[str, Any] | None) -> None:
+    content = {
+        VERSION_KEY: FORMAT_VERSION,
+        "settings": msgspec.to_builtins(settings),
+        "weights": model.state_dict(),
+        "training": training,
+    }
+    with replacing(path) as draft, draft.open("wb") as file:
+        torch.save(content, file)
+
+
+def _parse(content: dict[str, Any], kind: type[_Kind], path: Path) -> tuple[_Kind, dict[str, Any]]:
+    if (version := content.get(VERSION_KEY)) != FORMAT_VERSION:
+        raise CheckpointError(
+            f"{path} has checkpoint format {version}, but this release reads {FORMAT_VERSION}. Upgrade emg2speech."
+        )
+    try:
+        settings = msgspec.convert(content.get("settings"), _EncoderSettings | _VocoderSettings)
+        weights = msgspec.convert(content.get("weights"), dict[str, Any])
+    except msgspec.ValidationError as error:
+        raise CheckpointError(f"{path} is damaged: {error}.") from error
+    if not isinstance(settings, kind):
+        raise CheckpointError(
+            f"{path} holds the {settings.__struct_config__.tag}, not the {kind.__struct_config__.tag}. "
+            "The encoder comes first, and the vocoder after --vocoder."
+        )
+    return settings, weights

@@ -3,9 +3,12 @@
 from pathlib import Path
 
 from emg2speech_export.checkpoints import gaddy
-from emg2speech_export.checkpoints.own import VERSION_KEY, Checkpoint
+from emg2speech_export.checkpoints.hifigan import hifigan_from_dict
+from emg2speech_export.checkpoints.own import VERSION_KEY, Checkpoint, vocoder_from_dict
 from emg2speech_export.checkpoints.weights import load_dict
 from emg2speech_export.errors import CheckpointError
+from emg2speech_export.models.hifigan import HifiGan
+from emg2speech_export.models.light_vocoder import LightVocoder
 
 
 def load_checkpoint(path: Path, normalizers: Path | None = None) -> tuple[Checkpoint, bool]:
@@ -25,3 +28,12 @@ def load_checkpoint(path: Path, normalizers: Path | None = None) -> tuple[Checkp
         f"{path} is neither Gaddy's state dict nor from emg2speech-train: "
         f"its keys begin {', '.join(list(content)[:3]) or 'with nothing'}."
     )
+
+
+def load_vocoder(path: Path) -> HifiGan | LightVocoder:
+    content = load_dict(path)
+    if VERSION_KEY in content:
+        return vocoder_from_dict(content, path)
+    if not isinstance(generator := content.get("generator"), dict):
+        raise CheckpointError(f"{path} is not a vocoder: neither a HiFi-GAN 'generator' nor from emg2speech-train.")
+    return hifigan_from_dict(generator, path)

@@ -29,6 +29,9 @@ class Frames:
     def map(self, function: Callable[[Tensor], Tensor]) -> "Frames":
         return replace(self, values=function(self.values))
 
+    def masked(self) -> Tensor:
+        return self.values * self.mask.to(self.values.dtype)
+
     def transposed(self) -> "Frames":
         return Frames(self.values.transpose(1, 2), self.mask.transpose(1, 2), 3 - self.axis, self.lag)
 
@@ -56,6 +59,10 @@ class Carry:
     def delay(self, owner: nn.Module, name: str, x: Tensor, axis: int, frames: int) -> Tensor:
         return x
 
+    def previous(self, owner: nn.Module, name: str, x: Tensor) -> Tensor:
+        """For each frame of (batch, time, ...), the one before it."""
+        return self.extend(owner, name, x, 1, 1).narrow(1, 0, x.shape[1])
+
     def add(self, owner: nn.Module, name: str, a: Frames, b: Frames) -> Frames:
         """The sum of two paths, of which the earlier waits for the later."""
         early, late = (a, b) if a.lag <= b.lag else (b, a)
@@ -77,7 +84,7 @@ class Stream(Carry):
         return f"{self._paths[id(owner)]}.{name}".lstrip(".")
 
     def read(self, owner: nn.Module, name: str, like: Tensor, shape: tuple[int, ...]) -> Tensor:
-        return self._state[self._key(owner, name)] if self._state else like.new_zeros(shape)
+        return self._state[self._key(owner, name)].to(like.dtype) if self._state else like.new_zeros(shape)
 
     def write(self, owner: nn.Module, name: str, value: Tensor) -> None:
         self.next_state[self._key(owner, name)] = value

@@ -1,60 +1,74 @@
-"""Every size of an encoder. The three published models are presets of these fields."""
+"""Every size of an encoder. The three published models are presets of these fields.
 
-from typing import Annotated, Literal
+Models need only PyTorch and NumPy, so that the GPU check runs on a machine with nothing else.
+"""
 
-import msgspec
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from emg2speech.schema import Count, Index, Schema
+_LARGEST_SIZE = 100_000
 
 
-class MambaConfig(Schema, frozen=True, kw_only=True):
-    expand: Count = 1
-    states: Count = 8
-    kernel: Count = 4
+def check_sizes(*sizes: int) -> None:
+    if not all(1 <= size <= _LARGEST_SIZE for size in sizes):
+        raise ValueError(f"every size must be from 1 to {_LARGEST_SIZE:,}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MambaConfig:
+    expand: int = 1
+    states: int = 8
+    kernel: int = 4
     activation: Literal["silu", "lyric"] = "silu"
 
+    def __post_init__(self) -> None:
+        check_sizes(self.expand, self.states, self.kernel)
 
-class EncoderConfig(Schema, frozen=True, kw_only=True):
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderConfig:
     family: str
-    channels: Count = 8
-    phones: Count = 48
-    width: Count
-    layers: Count
+    channels: int = 8
+    phones: int = 48
+    width: int
+    layers: int
+    causal: bool = False
     mamba: MambaConfig | None = None
-    heads: Count = 8
-    key_value_heads: Count = 8
+    heads: int = 8
+    key_value_heads: int = 8
     # How many frames attention reaches either way.
-    left: Index = 99
-    right: Index = 99
-    attention_every: Count = 1
+    left: int = 99
+    right: int = 99
+    attention_every: int = 1
     scale_relative: bool = False
-    mlp_width: Count
+    mlp_width: int
     mlp_activation: Literal["relu", "gelu"] = "gelu"
     pre_norm: bool = True
-    dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.2
+    dropout: float = 0.2
 
     def __post_init__(self) -> None:
+        check_sizes(self.channels, self.phones, self.width, self.layers, self.heads, self.key_value_heads)
+        check_sizes(self.left + 1, self.right + 1, self.attention_every, self.mlp_width)
         if self.width % self.heads or self.heads % self.key_value_heads:
             raise ValueError("heads must divide width, and key_value_heads must divide heads")
+        if self.causal and self.right:
+            raise ValueError("a causal model needs right = 0")
+        if not 0 <= self.dropout < 1:
+            raise ValueError("dropout must be at least 0 and below 1")
 
 
 # CS-ETS and CGS-ETS are reconstructions: see docs/models.md.
-PRESETS = {
-    config.family: config
-    for config in (
-        EncoderConfig(family="gaddy", width=768, layers=6, mlp_width=3072, mlp_activation="relu", pre_norm=False),
-        EncoderConfig(family="cs-ets", width=768, layers=4, mamba=MambaConfig(), key_value_heads=4, mlp_width=1024),
-        EncoderConfig(
-            family="cgs-ets",
-            width=512,
-            layers=4,
-            mamba=MambaConfig(activation="lyric"),
-            key_value_heads=4,
-            left=31,
-            right=31,
-            attention_every=2,
-            scale_relative=True,
-            mlp_width=1024,
-        ),
-    )
-}
+_GADDY = EncoderConfig(family="gaddy", width=768, layers=6, mlp_width=3072, mlp_activation="relu", pre_norm=False)
+_CS_ETS = EncoderConfig(family="cs-ets", width=768, layers=4, mamba=MambaConfig(), key_value_heads=4, mlp_width=1024)
+_CGS_ETS = replace(
+    _CS_ETS,
+    family="cgs-ets",
+    width=512,
+    mamba=MambaConfig(activation="lyric"),
+    left=31,
+    right=31,
+    attention_every=2,
+    scale_relative=True,
+)
+_CAUSAL = [replace(config, family=f"{config.family}-causal", causal=True, right=0) for config in (_CS_ETS, _CGS_ETS)]
+PRESETS = {config.family: config for config in (_GADDY, _CS_ETS, _CGS_ETS, *_CAUSAL)}

@@ -4,23 +4,24 @@ import torch
 from torch import Tensor, nn
 
 from emg2speech import mel
-from emg2speech.preprocessing import SAMPLES_PER_FRAME
+from emg2speech.mel import SAMPLES_PER_FRAME
 from emg2speech_export.models.attention import Attention
 from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.config import EncoderConfig
 from emg2speech_export.models.convolution import centred, convolve
 from emg2speech_export.models.mamba import Mamba
 
-_FRONT_END_REACH_FRAMES = 3  # 21 samples.
+_FRONT_END_REACH_FRAMES = 3  # 21 samples either way. A causal model is exported as stateful instead.
 
 
 class HalvingBlock(nn.Module):
     """A residual block that halves the rate."""
 
-    def __init__(self, inputs: int, width: int) -> None:
+    def __init__(self, inputs: int, width: int, *, causal: bool) -> None:
         super().__init__()
+        # With stride 2, a centred kernel of 3 reads nothing past its own pair of samples.
         self.conv1, self.norm1 = centred(inputs, width, 3, stride=2), nn.BatchNorm1d(width)
-        self.conv2, self.norm2 = centred(width, width, 3), nn.BatchNorm1d(width)
+        self.conv2, self.norm2 = nn.Conv1d(width, width, 3, padding=0 if causal else 1), nn.BatchNorm1d(width)
         self.skip, self.skip_norm = centred(inputs, width, 1, stride=2), nn.BatchNorm1d(width)
 
     def forward(self, x: Frames, carry: Carry) -> Frames:
@@ -60,7 +61,9 @@ class Encoder(nn.Module):
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
         self.config, width = config, config.width
-        self.front_end = nn.ModuleList(HalvingBlock(inputs, width) for inputs in (config.channels, width, width))
+        self.front_end = nn.ModuleList(
+            HalvingBlock(inputs, width, causal=config.causal) for inputs in (config.channels, width, width)
+        )
         self.projection = nn.Linear(width, width)
         self.layers = nn.ModuleList(_layer(config, index) for index in range(config.layers))
         self.final_norm = nn.LayerNorm(width) if config.pre_norm else nn.Identity()
@@ -72,7 +75,7 @@ class Encoder(nn.Module):
     @property
     def context_frames(self) -> tuple[int, int] | None:
         """How far one output reaches, left and right. A recurrence has no such bound."""
-        if self.config.mamba:
+        if self.config.mamba or self.config.causal:
             return None
         count = sum(isinstance(module, Attention) for module in self.modules())
         return (

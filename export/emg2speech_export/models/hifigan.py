@@ -1,35 +1,37 @@
 """The HiFi-GAN generator, with weight norm folded. Its parameters have the authors' names."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-import msgspec
 import torch
 from torch import nn
 from torch.nn import functional
 
 from emg2speech import mel
-from emg2speech.schema import Count
 from emg2speech_export.models.carry import Carry, Frames
+from emg2speech_export.models.config import check_sizes
 from emg2speech_export.models.convolution import centred, convolve, upsample
 
 _OUTER_KERNEL = 7
 _activate = partial(functional.leaky_relu, negative_slope=0.1)
 
 
-class HifiGanConfig(msgspec.Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class HifiGanConfig:
     """The generator's part of the authors' `config.json`."""
 
     resblock: Literal["1", "2"]
-    upsample_rates: tuple[Count, ...]
-    upsample_kernel_sizes: tuple[Count, ...]
-    upsample_initial_channel: Count
-    resblock_kernel_sizes: tuple[Count, ...]
-    resblock_dilation_sizes: tuple[tuple[Count, ...], ...]
+    upsample_rates: tuple[int, ...]
+    upsample_kernel_sizes: tuple[int, ...]
+    upsample_initial_channel: int
+    resblock_kernel_sizes: tuple[int, ...]
+    resblock_dilation_sizes: tuple[tuple[int, ...], ...]
 
     def __post_init__(self) -> None:
+        dilations = [dilation for sizes in self.resblock_dilation_sizes for dilation in sizes]
+        check_sizes(self.upsample_initial_channel, *self.upsample_rates, *self.resblock_kernel_sizes, *dilations)
         if (hop := math.prod(self.upsample_rates)) != mel.HOP:
             raise ValueError(f"it makes {hop} samples a frame, not {mel.HOP}")
         if any(k < s or (k - s) % 2 for s, k in zip(self.upsample_rates, self.upsample_kernel_sizes, strict=True)):

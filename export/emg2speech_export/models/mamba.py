@@ -1,10 +1,11 @@
 """The Mamba block. Its parameters have the names and shapes of `mamba_ssm.Mamba`'s."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import replace
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.config import MambaConfig
@@ -33,11 +34,17 @@ class Mamba(nn.Module):
         """(batch, time, width) in and out."""
         x, z = self.in_proj(frames.values).chunk(2, dim=2)
         x = convolve(self.conv1d, replace(frames, values=x).transposed(), carry).transposed().values
+        # LyRIC's squares and the scan's sums would overflow fp16.
+        with torch.autocast("cuda", enabled=False) if x.is_cuda else nullcontext():
+            return replace(frames, values=self._scan(x.to(self.D.dtype), z, frames.mask, carry))
+
+    def _scan(self, x: Tensor, z: Tensor, mask: Tensor, carry: Carry) -> Tensor:
         # With no input, the state stays zero until a stream's first real frame arrives.
-        x = activate(x * frames.mask, lyric=self.lyric)
+        x = activate(x * mask, lyric=self.lyric)
         dt, b, c = self.x_proj(x).split(self.sizes, dim=2)
         a = -self.A_log.exp().T
         state = carry.read(self, "scan", x, (x.shape[0], *a.shape))
-        y, state = selective_scan(x, self.dt_proj(dt), a, b, c, self.D, z, state, lyric=self.lyric)
+        y, state = selective_scan(x, self.dt_proj(dt), a, b, c, self.D, z.to(x.dtype), state, lyric=self.lyric)
         carry.write(self, "scan", state)
-        return replace(frames, values=self.out_proj(y))
+        result: Tensor = self.out_proj(y)
+        return result

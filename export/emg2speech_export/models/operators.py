@@ -1,5 +1,6 @@
-"""The two custom operators in PyTorch. Export turns each call into one ONNX node of the same meaning."""
+"""The two custom operators in PyTorch. Each call becomes one ONNX node on export, and one kernel on CUDA."""
 
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -14,7 +15,16 @@ def activate(x: Tensor, *, lyric: bool) -> Tensor:
 
 
 def selective_scan(
-    x: Tensor, dt: Tensor, a: Tensor, b: Tensor, c: Tensor, d: Tensor, z: Tensor, state: Tensor, *, lyric: bool
+    x: Tensor,
+    dt: Tensor,
+    a: Tensor,
+    b: Tensor,
+    c: Tensor,
+    d: Tensor,
+    z: Tensor,
+    state: Tensor,
+    *,
+    lyric: bool,
 ) -> tuple[Tensor, Tensor]:
     """Mamba's recurrence, with its softplus, skip and gate. Returns the output and the last state.
 
@@ -31,9 +41,11 @@ def selective_scan(
             version=1,
         )
         return out, last
+    if _takes_kernels(x):
+        return scan_kernel(x, dt, a, b, c, d, z, state, lyric=lyric)
     step = functional.softplus(dt)
     time_first = (tensor.transpose(0, 1).contiguous() for tensor in (step, step * x, b, c))
-    read, last = _Recurrence.apply(*time_first, a, state)  # type: ignore[no-untyped-call]
+    read, last = _Recurrence.apply(*time_first, a, state)
     return (read.transpose(0, 1) + d * x) * activate(z, lyric=lyric), last
 
 
@@ -90,20 +102,50 @@ def windowed_attention(
             shape=q.shape,
             version=1,
         )
+    if _takes_kernels(q):
+        return attention_kernel(q, k, v, mask, table, scale=scale)
+    return attention_in_torch(q, k, v, mask, table, scale=scale)
+
+
+def attention_in_torch(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, table: Tensor, *, scale: float) -> Tensor:
     time, groups = q.shape[1], k.shape[2]
     block = min(time, QUERY_BLOCK)
-    span, extra = block + left + right, -time % block
+    span, extra = block + table.shape[1] - 1, -time % block
 
     def windows(x: Tensor, size: int) -> Tensor:
         """(batch, groups, heads a group, blocks, features, size)"""
-        padded = functional.pad(x, (0, 0, 0, 0, 0, extra)).transpose(1, 2).unflatten(1, (groups, -1))
+        padded: Tensor = functional.pad(x, (0, 0, 0, 0, 0, extra)).transpose(1, 2).unflatten(1, (groups, -1))
         return padded.unfold(3, size, block)
 
     queries = windows(q, block).mT
     # Rows one longer than the span shift by one when read back at the span's length: a band matrix.
     relative = queries @ table.unflatten(0, (groups, -1)).unsqueeze(2).mT
-    band = functional.pad(relative, (0, block), value=MASKED_LOGIT).flatten(-2)[..., : block * span]
+    band = functional.pad(
+        relative.float() if q.dtype == torch.half else relative, (0, block), value=MASKED_LOGIT
+    ).flatten(-2)[..., : block * span]
     absent = (1 - functional.pad(mask, (0, extra))).unfold(1, span, block) * MASKED_LOGIT
     logits = (queries * scale) @ windows(k, span) + band.unflatten(-1, (block, span))
-    out = (logits + absent[:, None, None, :, None]).softmax(-1) @ windows(v, span).mT
+    out: Tensor = (logits + absent[:, None, None, :, None]).softmax(-1).to(v.dtype) @ windows(v, span).mT
     return out.flatten(3, 4).flatten(1, 2)[:, :, :time].transpose(1, 2)
+
+
+def scan_kernel(*inputs: Tensor, lyric: bool) -> tuple[Tensor, Tensor]:
+    from emg2speech_engines.kernels import scan
+
+    x, _, a, *_, state = given = [tensor.contiguous() for tensor in inputs]
+    out, last = torch.empty_like(x), torch.empty_like(state)
+    scan.plan(x.shape, a.shape, lyric=lyric)(given, (out, last))
+    return out, last
+
+
+def attention_kernel(*inputs: Tensor, scale: float) -> Tensor:
+    from emg2speech_engines.kernels import attention
+
+    q, k, *_ = given = [tensor.to(inputs[0].dtype).contiguous() for tensor in inputs]
+    attention.plan(q.shape, k.shape, scale=scale)(given, (out := torch.empty_like(q),))
+    return out
+
+
+def _takes_kernels(x: Tensor) -> bool:
+    """The kernels have no backward pass, so training uses the PyTorch forms."""
+    return x.is_cuda and not torch.is_grad_enabled() and find_spec("triton") is not None

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from emg2speech.arrays import Float64
+from emg2speech.arrays import Float32, Float64
 from emg2speech_training.alignment import SILENCE, Phone
 
 STRESS = "ˈ"
+_SLACKEST_HZ = 120
 
 # Each articulator, with the seconds over which it blends neighbouring phones. Position 0 is rest.
 SLUGGISHNESS_SECONDS = {
@@ -21,6 +22,7 @@ SLUGGISHNESS_SECONDS = {
     "body_front": 0.014,
     "velum": 0.012,  # lowered, which opens the nose
     "glottis": 0.008,  # closed for voicing; negative: held open
+    "pitch": 0.012,  # the vocal folds' tension, in octaves above their slackest
 }
 NAMES = tuple(SLUGGISHNESS_SECONDS)
 
@@ -81,16 +83,21 @@ TARGETS = _targets()
 _STRESS_EFFORT = np.array([{"jaw": 1.25, "glottis": 1.35}.get(name, 1.0) for name in NAMES])
 
 
-def move(phones: Sequence[Phone], rate_hz: float, rng: np.random.Generator) -> Float64:
-    """Positions as (samples, articulators). No two sayings of a phone hit quite the same target."""
+def move(phones: Sequence[Phone], pitch_hz: Float32, rate_hz: float, rng: np.random.Generator) -> Float64:
+    """Positions as (samples, articulators). No two sayings of a phone hit quite the same target.
+
+    `pitch_hz` is the intonation, evenly spread over the utterance, with 0 where there is no voice.
+    """
     targets = np.array(
-        [
-            TARGETS[phone.label.lstrip(STRESS)] * (_STRESS_EFFORT if STRESS in phone.label else 1.0)
-            for phone in phones
-        ]
+        [TARGETS[phone.label.lstrip(STRESS)] * (_STRESS_EFFORT if STRESS in phone.label else 1.0) for phone in phones]
     )
     targets *= rng.normal(1.0, 0.05, targets.shape)
     ends = np.rint([phone.end_seconds * rate_hz for phone in phones]).astype(int)
     steps = np.repeat(targets, np.diff(ends, prepend=0), axis=0)
+    if len(voiced := np.flatnonzero(pitch_hz)):
+        octaves = np.log2(np.maximum(pitch_hz[voiced] / _SLACKEST_HZ, 1))
+        tension = np.interp(np.linspace(-1, len(pitch_hz) - 1, len(steps)), voiced, octaves)
+        speaking = np.repeat([phone.label != SILENCE for phone in phones], np.diff(ends, prepend=0))
+        steps[:, NAMES.index("pitch")] = tension * speaking
     tracks = zip(steps.T, SLUGGISHNESS_SECONDS.values(), strict=True)
     return np.stack([gaussian_filter1d(track, seconds * rate_hz) for track, seconds in tracks], axis=1)

@@ -19,7 +19,7 @@ _RESTING_TONE = 0.04
 class _Muscle(NamedTuple):
     articulator: str
     direction: int
-    electrode: float  # Where it lies along the row of electrodes.
+    electrode: float  # Where it lies along the row of electrodes. The last of them is on the larynx.
     centre_hz: float  # Tissue dulls the signal of a deep muscle.
 
 
@@ -35,13 +35,16 @@ _MUSCLES = {
     "hyoglossus": _Muscle("body_height", -1, 4.2, 80),
     "genioglossus": _Muscle("body_front", 1, 5.0, 200),
     "styloglossus": _Muscle("body_front", -1, 5.2, 80),
-    "palatoglossus": _Muscle("velum", 1, 6.0, 170),
-    "lateral cricoarytenoid": _Muscle("glottis", 1, 7.0, 200),
-    "posterior cricoarytenoid": _Muscle("glottis", -1, 6.6, 80),
+    "palatoglossus": _Muscle("velum", 1, 5.8, 200),
+    "lateral cricoarytenoid": _Muscle("glottis", 1, 6.6, 260),
+    "posterior cricoarytenoid": _Muscle("glottis", -1, 6.0, 70),
+    "cricothyroid": _Muscle("pitch", 1, 7.2, 90),
 }
 _PULLS = np.array([[m.direction * (m.articulator == name) for m in _MUSCLES.values()] for name in NAMES])
 # (muscles, electrodes): every electrode also hears its neighbours' muscles.
 _PICKUP = np.exp(-1.8 * np.abs([m.electrode - np.arange(CHANNELS) for m in _MUSCLES.values()]))
+# The whole larynx rises with pitch.
+_SKIN_MICROVOLTS = np.array([400 if name == "pitch" else 90 for name in NAMES])
 _BANDS = [
     signal.butter(2, (m.centre_hz / 1.6, m.centre_hz * 1.6), "bandpass", fs=RATE_HZ, output="sos")
     for m in _MUSCLES.values()
@@ -62,7 +65,7 @@ def record(positions: Float64, rng: np.random.Generator) -> Float64:
     firing = np.stack([signal.sosfilt(band, rng.standard_normal(count)) for band in _BANDS], axis=1)
     muscles = 120 * (activity(positions) * firing / firing.std(axis=0)) @ _PICKUP
     # Moving skin shifts the potential of the electrode on it.
-    skin = 90 * positions @ np.maximum(_PULLS, 0) @ _PICKUP
+    skin = _SKIN_MICROVOLTS * positions @ np.maximum(_PULLS, 0) @ _PICKUP
     contact = rng.lognormal(0, 0.06, CHANNELS)
     emg: Float64 = contact * (muscles + skin) + _interference(count, rng)
     return emg

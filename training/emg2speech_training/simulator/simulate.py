@@ -12,6 +12,7 @@ from emg2speech.recording import Sidecar
 from emg2speech_training.alignment import write_phones
 from emg2speech_training.corpus import Corpus, Rig, Split, Utterance
 from emg2speech_training.errors import CorpusError
+from emg2speech_training.pitch import track_pitch
 from emg2speech_training.simulator import articulators, muscles
 from emg2speech_training.simulator.voice import Voice
 
@@ -37,7 +38,7 @@ def simulate(sentences: Sequence[str], out: Path, *, split: Split = "train", see
                 text=text.lstrip("=+-@ \t"),  # A spreadsheet would take these for a formula.
             )
             audio, phones = voice.speak(text, slowness=rng.uniform(0.95, 1.15))
-            emg = muscles.record(articulators.move(phones, muscles.RATE_HZ, rng), rng)
+            emg = muscles.record(articulators.move(phones, track_pitch(audio.samples), muscles.RATE_HZ, rng), rng)
             np.save(folder / row.emg, np.rint(emg).astype(np.int16))
             (folder / f"{name}.json").write_bytes(msgspec.json.encode(_SIDECAR))
             audio.save(folder / row.audio)

@@ -1,0 +1,134 @@
+"""A causal source-filter vocoder: a ConvNeXt stack steers harmonics of a pitch, and a shaped noise.
+
+A mel frame's window reaches well past the frame's end, so the network describes the sound at that end.
+A frame's samples glide there from the description before. Nothing looks ahead.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from emg2speech import mel
+from emg2speech_export.models.carry import Carry, Frames
+from emg2speech_export.models.config import check_sizes
+from emg2speech_export.models.convolution import convolve
+from emg2speech_export.models.oscillators import NOISE_BINS, Harmonics, Noise
+
+_LOWEST_PITCH_HZ, _HIGHEST_PITCH_HZ, _PITCH_BINS = 60, 540, 128
+_SILENT_BELOW = 0.15  # The probability of voicing at which the harmonics have faded out.
+_PROBES = (
+    -0.5,
+    0.0,
+    0.5,
+)  # Where each harmonic reads the mel, in harmonics: its peak and the valleys beside it.
+
+
+@dataclass(frozen=True, kw_only=True)
+class LightVocoderConfig:
+    width: int = 160
+    layers: int = 4
+    kernel: int = 5
+    harmonics: int = 64
+
+    def __post_init__(self) -> None:
+        check_sizes(self.width, self.layers, self.kernel, self.harmonics)
+
+
+class Prediction(NamedTuple):
+    """Each is (batch, frames, ...)."""
+
+    audio: Tensor
+    pitch_logits: Tensor
+    voicing_logit: Tensor
+
+
+class ConvNextBlock(nn.Module):
+    def __init__(self, width: int, kernel: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv1d(width, width, kernel, groups=width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+        )
+
+    def forward(self, x: Frames, carry: Carry) -> Frames:
+        return carry.add(self, "", x, convolve(self.conv, x.transposed(), carry).transposed().map(self.mlp))
+
+
+class LightVocoder(nn.Module):
+    log_pitches: Tensor
+    to_noise_bins: Tensor
+
+    def __init__(self, config: LightVocoderConfig) -> None:
+        super().__init__()
+        self.config, width = config, config.width
+        self.conv_in = nn.Conv1d(mel.BINS, width, 3)
+        self.blocks = nn.ModuleList(ConvNextBlock(width, config.kernel) for _ in range(config.layers))
+        self.norm = nn.LayerNorm(width)
+        self.pitch_head = nn.Linear(width, _PITCH_BINS + 1)
+        self.envelope_head = nn.Linear(width, mel.BINS)
+        self.noise_head = nn.Linear(width, NOISE_BINS)
+        self.refine = nn.Sequential(nn.Linear(2 * len(_PROBES) + 2, 24), nn.ReLU(), nn.Linear(24, 1))
+        self.harmonics, self.noise = Harmonics(config.harmonics), Noise()
+        pitches = torch.linspace(math.log(_LOWEST_PITCH_HZ), math.log(_HIGHEST_PITCH_HZ), _PITCH_BINS)
+        self.register_buffer("log_pitches", pitches)
+        position = _mel_position(torch.linspace(0, mel.SAMPLE_RATE_HZ / 2, NOISE_BINS))
+        self.register_buffer("to_noise_bins", (1 - (torch.arange(mel.BINS)[:, None] - position).abs()).relu())
+        for head in (self.envelope_head, self.noise_head):
+            nn.init.zeros_(head.weight)
+
+    def forward(self, log_mel: Frames, carry: Carry) -> Frames:
+        """(batch, frames, mel.BINS) to (batch, frames, mel.HOP)."""
+        return Frames(self.predict(log_mel, carry).audio.clamp(-1, 1), log_mel.mask)
+
+    def predict(self, log_mel: Frames, carry: Carry, known_pitch_hz: Tensor | None = None) -> Prediction:
+        """Training gives the (batch, frames, 1) pitch wherever it is known, and 0 elsewhere."""
+        x = convolve(self.conv_in, log_mel.map(lambda m: (m + 5) / 2).transposed(), carry).transposed()
+        for block in self.blocks:
+            x = block(x, carry)
+        features, levels = self.norm(x.values), log_mel.values
+        pitch_logits, voicing_logit = self.pitch_head(features).split([_PITCH_BINS, 1], dim=2)
+        pitch_hz = self.pitch_hz(pitch_logits.detach())
+        if known_pitch_hz is not None:
+            pitch_hz = known_pitch_hz.where(known_pitch_hz > 0, pitch_hz)
+
+        # Both parts start from the mel itself, so the network only has to learn corrections.
+        numbers = torch.arange(1, self.config.harmonics + 1, device=levels.device)
+        hz = pitch_hz * numbers
+        probes = torch.stack([_read(levels, hz + offset * pitch_hz) for offset in _PROBES], dim=3)
+        peak = probes[..., 1:2]
+        context = [
+            probes - peak,
+            carry.previous(self, "probes", probes) - peak,
+            (hz / 1000).log().unsqueeze(3),
+        ]
+        correction = _read(self.envelope_head(features), hz).unsqueeze(3)
+        log_amplitudes = peak + correction + self.refine(torch.cat([*context, correction], dim=3).clamp(-4, 4)) - 2
+        gate = (voicing_logit.sigmoid() - _SILENT_BELOW).relu()
+        amplitudes = log_amplitudes.squeeze(3).clamp(max=1).exp() * gate * ((mel.TOP_HZ - hz) / 200).clamp(0, 1)
+        noise = (levels @ self.to_noise_bins + self.noise_head(features) - 1).clamp(max=3).exp()
+        audio = self.harmonics(pitch_hz, amplitudes, gate > 0, carry) + self.noise(noise, carry)
+        return Prediction(audio, pitch_logits, voicing_logit)
+
+    def pitch_hz(self, logits: Tensor) -> Tensor:
+        """The mean around the likeliest pitch, by a smooth rule: an argmax could flip on a rounding error."""
+        probability = logits.softmax(2)
+        nearby = probability @ (-((self.log_pitches[:, None] - self.log_pitches) / 0.1).square()).exp()
+        weight = probability * nearby.square().square()
+        return ((weight * self.log_pitches).sum(2, keepdim=True) / weight.sum(2, keepdim=True)).exp()
+
+
+def _mel_position(hz: Tensor) -> Tensor:
+    """The fractional mel bin that is centred on each frequency."""
+    per_log = 27 / math.log(6.4)
+    mels = 15 * (hz / 1000).clamp(max=1) + per_log * (hz / 1000).clamp(min=1).log()
+    return (mels * (mel.BINS + 1) / (15 + per_log * math.log(mel.TOP_HZ / 1000)) - 1).clamp(0, mel.BINS - 1)
+
+
+def _read(bins: Tensor, hz: Tensor) -> Tensor:
+    position = _mel_position(hz)
+    below = position.floor().clamp(max=mel.BINS - 2)
+    low, high = (bins.gather(2, below.long() + step) for step in (0, 1))
+    return low + (position - below) * (high - low)

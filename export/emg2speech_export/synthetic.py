@@ -1,0 +1,22 @@
+"""Seeded inputs for checks. No recording of a person goes into a bundle."""
+
+import numpy as np
+
+from emg2speech import mel
+from emg2speech.arrays import Float32
+
+
+def synthetic_emg(frames: int, channels: int) -> Float32:
+    """Bursts of noise at the level of preprocessed EMG."""
+    rng = np.random.default_rng(0)
+    effort = 1.6 + 1.4 * np.sin(0.3 * np.arange(frames)[:, None, None] + rng.uniform(0, 2 * np.pi, channels))
+    return (effort * rng.standard_normal((frames, mel.SAMPLES_PER_FRAME, channels))).astype(np.float32)
+
+
+def synthetic_mel(frames: int) -> Float32:
+    """Breathy syllables whose pitch wanders."""
+    seconds = np.arange((frames + 2) * mel.HOP) / mel.SAMPLE_RATE_HZ
+    sawtooth = np.cumsum(190 + 40 * np.sin(5 * seconds)) / mel.SAMPLE_RATE_HZ % 1 - 0.5
+    breath = 0.002 * np.random.default_rng(0).standard_normal(len(seconds))
+    loudness = np.maximum(0.15 + 0.2 * np.cos(11 * seconds), 0)
+    return mel.log_mel((loudness * sawtooth + breath).astype(np.float32))[:frames]

@@ -1,0 +1,1 @@
+"""Each engine gives a runner for each stage of a bundle."""

@@ -1,0 +1,36 @@
+"""A GPU engine proves itself on the bundle's check input before it serves anything."""
+
+import hashlib
+
+import numpy as np
+
+from emg2speech.agreement import Agreement, compare
+from emg2speech.arrays import Float32
+from emg2speech.bundle import Bundle
+from emg2speech.cache import Cache
+from emg2speech.manifest import Stage
+from emg2speech.runners import run_all
+from emg2speech_engines.graph import FixedShapes, Graph, GraphError
+
+_PASSED = b"passed"
+
+
+def check_stage(stage: Stage, graph: Graph, frames: Float32, expected: Float32) -> Agreement:
+    """The worst result over the graph's shapes, each used alone, with state carried from call to call."""
+    shapes: list[Graph] = [FixedShapes({size: graph}) for size in graph.sizes]
+    results = []
+    for alone in shapes or [graph]:
+        found = np.asarray(run_all(stage.runner(alone), frames[None]))[0]
+        results.append(compare(found, expected, output=stage.output, full_precision=False))
+    return max(results, key=lambda result: (not result, result.error))
+
+
+def prove(bundle: Bundle, stage: Stage, graph: Graph, setup: str, cache: Cache) -> None:
+    """`setup` names the device, the library and its version: all that the verdict depends on beside the bundle."""
+    subject = f"{setup} {stage.portable.file} {sorted(bundle.manifest.sha256.items())}"
+    name = f"{hashlib.sha256(subject.encode()).hexdigest()}.verdict"
+    if (verdict := cache.read(name)) is None:
+        result = check_stage(stage, graph, *bundle.check_pair(stage))
+        cache.write(name, verdict := _PASSED if result else str(result).encode())
+    if verdict != _PASSED:
+        raise GraphError(f"its {stage.name} fails the bundle's check, with {verdict.decode(errors='replace')}")

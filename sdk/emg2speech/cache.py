@@ -1,0 +1,28 @@
+"""What is slow to make and safe to delete: GPU engines, their compiled kernels, and the verdicts of their checks."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from emg2speech.atomic import replacing
+from emg2speech.errors import OutputError
+
+
+class Cache:
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        self.folder = Path(
+            folder or os.environ.get("EMG2SPEECH_CACHE") or user_cache_path("emg2speech", appauthor=False)
+        )
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            return (self.folder / name).read_bytes()
+        except OSError:
+            return None
+
+    def write(self, name: str, content: bytes) -> None:
+        """With a read-only home, the work is done again next time."""
+        with suppress(OutputError), replacing(self.folder / name) as draft:
+            draft.write_bytes(content)

@@ -1,0 +1,1 @@
+"""`emg2speech live`: a source of EMG, a voice, and somewhere to send the sound."""

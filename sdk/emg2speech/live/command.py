@@ -1,0 +1,56 @@
+"""Open what the command line names, and run a session between them."""
+
+import sys
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from emg2speech.command import log
+from emg2speech.live import sinks, terminal
+from emg2speech.live.session import Session
+from emg2speech.live.sources import LslInlet, RawInput, Replay, Source
+from emg2speech.model_choice import model_for
+from emg2speech.recording import Recording
+from emg2speech.synthesizer import InputOptions, Synthesizer, with_options
+
+
+def speak_live(
+    source: str,
+    output: str | None,
+    *,
+    model: str | None,
+    engine: str,
+    threads: int | None,
+    options: InputOptions,
+    sample_format: str,
+    device: str | None,
+    gate: bool | None,
+) -> None:
+    is_lsl = source == "lsl" or source.startswith("lsl:")
+    file = None if is_lsl or source == "-" else Path(source)
+    with Synthesizer(model or model_for(file), engine=engine, threads=threads) as synth:
+        synth.warm_up()
+        opened: Source
+        if file:
+            opened = Replay(with_options(Recording.load(file), options), synth.input, synth.name)
+        elif is_lsl:
+            opened = LslInlet(source.removeprefix("lsl").removeprefix(":") or None)
+        else:
+            opened = RawInput(sys.stdin.fileno(), synth.input.channels, sample_format)
+        # A file is a record, so by default it holds exactly what `synth` would write.
+        session = Session(synth, opened, options, gate=output in (None, "-") if gate is None else gate)
+        streams = synth.latency_seconds is not None
+        with terminal.stop_request() as stop:
+            sink: AbstractContextManager[sinks.Sink]
+            if output is None:
+                sink = sinks.to_speakers(device, steady=streams, stopped=stop.is_set)
+            else:
+                sink = sinks.to_standard_output() if output == "-" else sinks.to_file(Path(output))
+            with sink as out, terminal.keyboard() as keys, terminal.status_line() as show:
+                manner = (
+                    f"{1000 * synth.latency_seconds:.0f} ms behind" if synth.latency_seconds else "a phrase at a time"
+                )
+                log(
+                    f"Listening. {synth.name} speaks {manner}, on {synth.engine.name}. Press m to mute, Ctrl-C to stop."
+                )
+                session.run(out, stopped=stop.is_set, keys=keys, show=show)
+        log(f"Stopped, after {out.underruns()} underruns and {session.lost_samples} lost samples.")

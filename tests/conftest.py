@@ -1,0 +1,99 @@
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec
+from pathlib import Path
+from unittest.mock import MagicMock
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from benchmarks import subjects
+from emg2speech import Synthesizer
+from emg2speech_export import cli
+from emg2speech_export.bundling import write_bundle
+from tests.support import HELLO, small_checkpoint, small_vocoder, succeeds
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EMG2SPEECH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _no_user_settings(tmp_path_factory, monkeypatch):
+    monkeypatch.delenv("EMG2SPEECH_MODEL", raising=False)
+    home = tmp_path_factory.mktemp("config")
+    monkeypatch.setattr("emg2speech.model_choice.user_config_path", lambda *_, **__: home)
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "EMG2SPEECH_TEST_DATA" not in os.environ:
+        pytest.skip("EMG2SPEECH_TEST_DATA does not name the folder of reference outputs and real EMG")
+    return Path(os.environ["EMG2SPEECH_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def reference(data):
+    return data / "reference"
+
+
+@pytest.fixture(scope="session")
+def real_v1():
+    return subjects.v1_checkpoint() or pytest.skip(f"Real V1 weights need: {subjects.V1_INSTALL}")
+
+
+@pytest.fixture
+def hello():
+    return np.load(HELLO)
+
+
+@pytest.fixture(scope="session")
+def demo():
+    with Synthesizer("demo") as synth:
+        yield synth
+
+
+@pytest.fixture(scope="session")
+def small_bundle(tmp_path_factory):
+    """`small_checkpoint()` with `small_vocoder()`: a stateful stage and a windowed one."""
+    out = tmp_path_factory.mktemp("bundles") / "small"
+    write_bundle(small_checkpoint(), small_vocoder(), out)
+    return out
+
+
+@pytest.fixture(scope="session")
+def gaddy_bundle(reference, tmp_path_factory):
+    """The authors' two checkpoint formats, through the command."""
+    out = tmp_path_factory.mktemp("bundles") / "gaddy"
+    vocoder = reference / "hifigan-v1/checkpoint"
+    result = succeeds(cli.main, reference / "gaddy/model.pt", "-o", out, "--vocoder", vocoder)
+    assert "these settings are assumed" in result.output
+    return out
+
+
+@pytest.fixture(scope="session")
+def causal_bundle(tmp_path_factory):
+    """A causal encoder that streams into HiFi-GAN."""
+    out = tmp_path_factory.mktemp("bundles") / "causal"
+    write_bundle(small_checkpoint("cgs-ets-causal", layers=1), small_vocoder("2"), out)
+    return out
+
+
+@pytest.fixture(scope="session")
+def mamba_ssm():
+    """The real `mamba_ssm.Mamba` and its reference scan, which run on a CPU once the CUDA parts are kept out."""
+    if not (spec := find_spec("mamba_ssm")):
+        pytest.skip("mamba-ssm is not installed: .ci/run shows how to install it without a GPU")
+    sys.modules["mamba_ssm"] = module_from_spec(spec)
+    sys.modules["selective_scan_cuda"] = sys.modules["mamba_ssm.ops.triton.layer_norm"] = MagicMock()
+    simple = import_module("mamba_ssm.modules.mamba_simple")
+    simple.selective_scan_fn = import_module("mamba_ssm.ops.selective_scan_interface").selective_scan_ref
+    return simple

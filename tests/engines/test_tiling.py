@@ -1,0 +1,56 @@
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from emg2speech_engines.graph import GraphError
+from emg2speech_engines.onnx_runtime import CpuGraph
+from emg2speech_engines.tiling.rewrite import tiled
+from emg2speech_engines.tiling.transforms import cheapest, transform
+from emg2speech_export.models.flat import SinglePass
+from emg2speech_export.synthetic import synthetic_mel
+from emg2speech_export.torch_graph import reference
+from emg2speech_export.tracing import trace
+from tests.support import small_vocoder, snr_db
+
+
+@pytest.mark.parametrize(("inputs", "taps"), [(3, 2), (4, 1), (8, 3), (12, 7), (14, 7), (28, 11), (48, 21)])
+def test_a_transform_is_a_convolution(inputs, taps):
+    rng = np.random.default_rng(0)
+    x, w, t = (
+        rng.standard_normal(inputs, np.float32),
+        rng.standard_normal(taps, np.float32),
+        transform(inputs, taps),
+    )
+    assert snr_db(t.back @ ((t.kernel @ w) * (t.forward @ x)), np.correlate(x, w)) > 95
+
+
+def test_wide_layers_need_a_fifth_of_the_products():
+    outputs, products = cheapest(11, 128, 128, 8192).back.shape
+    assert products / outputs < 11 / 5
+
+
+@pytest.fixture(scope="module")
+def odd_vocoder(tmp_path_factory):
+    """Type 2 blocks, and upsampling kernels of one, one and a half, and three strides."""
+    vocoder = small_vocoder("2", rates=(16, 4, 4), kernels=(24, 4, 12))
+    path = tmp_path_factory.mktemp("tiled") / "tiled.onnx"
+    onnx.save(tiled(trace(SinglePass(vocoder), (80,)), block_frames=64), path)
+    return vocoder, CpuGraph(path, threads=1)
+
+
+@given(st.lists(st.integers(0, 40), min_size=3, max_size=3).map(sorted))
+def test_any_kept_range_of_any_block(odd_vocoder, cuts):
+    vocoder, graph = odd_vocoder
+    first, last, frames = cuts[0], cuts[1] + 1, cuts[2] + 1
+    mel = synthetic_mel(frames)
+    found = graph.run({"input": mel[None], "keep": np.array([first, last])})["output"][0]
+    assert snr_db(found, reference(vocoder, mel)[first:last]) > 80
+
+
+def test_an_unknown_operator_is_refused(small_bundle):
+    model = onnx.load(small_bundle / "vocoder.onnx")
+    next(node for node in model.graph.node if node.op_type == "Tanh").op_type = "Sigmoid"
+    with pytest.raises(GraphError, match="Sigmoid"):
+        tiled(model, block_frames=64)

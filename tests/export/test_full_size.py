@@ -1,0 +1,50 @@
+"""Models of the published sizes: export, agreement with PyTorch up to a minute, and engines for the RTX 4090."""
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks import subjects
+from emg2speech import Recording, Synthesizer
+from emg2speech.backends.cpu import cpu_runner
+from emg2speech.bundle import Bundle
+from emg2speech.conditioning import model_input
+from emg2speech_export.bundling import write_bundle
+from emg2speech_export.checkpoints.recognize import load_vocoder
+from emg2speech_export.targets import build_for
+from emg2speech_export.torch_graph import reference
+from tests.support import run_frames, small_checkpoint, snr_db
+
+
+def assert_engines(folder, stage):
+    engines = stage.engines
+    assert len(engines) >= 2
+    for engine in engines:
+        assert (engine.build.compute_capability, engine.build.precision) == (89, "fp16")
+        # Half-precision weights at the least.
+        assert (folder / engine.file).stat().st_size > 0.45 * (folder / f"{stage.name}.weights").stat().st_size
+
+
+@pytest.mark.parametrize("family", ["gaddy", "cs-ets", "cgs-ets"])
+def test_encoder(family, tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    checkpoint, out = subjects.full_size(family), tmp_path / family
+    assert_engines(out, write_bundle(checkpoint, None, out, build=build_for("rtx4090")).stages[0])
+    with Synthesizer(out) as synth:
+        for seconds, count in ((0.035, 1), (1.185, 100), (60, 5166)):
+            emg = Recording(subjects.recording(seconds))
+            frames = model_input(emg, checkpoint.input, checkpoint.preprocessing, model=family)
+            assert len(frames) == count
+            np.testing.assert_allclose(synth.spectrogram(emg), reference(checkpoint.encoder, frames), atol=2e-3, rtol=0)
+
+
+def test_real_v1_equals_the_authors_generator(real_v1, demo, hello, tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    vocoder, speech, out = load_vocoder(real_v1), demo.spectrogram(hello), tmp_path / "v1"
+    with torch.no_grad():
+        expected = subjects.upstream_v1()(torch.from_numpy(speech).T[None]).numpy().ravel()
+    assert snr_db(reference(vocoder, speech).ravel(), expected) >= 60
+    write_bundle(small_checkpoint("gaddy", layers=1), vocoder, out, build=build_for("rtx4090"))
+    stage = Bundle.open(out).manifest.stages[1]
+    assert_engines(out, stage)
+    assert snr_db(run_frames(cpu_runner(stage, out, threads=1), speech).ravel(), expected) >= 60

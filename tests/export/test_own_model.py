@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import emg2speech_export
+from emg2speech import EngineError, Recording, RecordingError, Synthesizer
+from emg2speech.bundle import Bundle
+from emg2speech.conditioning import model_input
+from emg2speech_export import InputSpec, Preprocessing, cli
+from emg2speech_export.errors import ExportError
+from tests.support import HELLO, fails, small_checkpoint, snr_db, succeeds
+
+SPEC = InputSpec(channels=8, sample_rate_hz=1000, microvolts_per_unit=1)
+
+
+class Theirs(nn.Module):
+    def __init__(self, mamba):
+        super().__init__()
+        self.front = nn.Conv1d(8, 16, 24, stride=8, padding=8)
+        self.blocks = nn.ModuleList([mamba(16), mamba(16, d_state=4, d_conv=3, expand=1, dt_rank=5, bias=True)])
+        self.head = nn.Linear(16, 80)
+
+    def forward(self, emg):
+        x = self.front(emg.transpose(1, 2)).transpose(1, 2)
+        for block in self.blocks:
+            x = x + block(x)
+        return self.head(x - x.mean(1, keepdim=True))
+
+
+@pytest.fixture(scope="module")
+def exported(mamba_ssm, tmp_path_factory):
+    torch.manual_seed(0)
+    module, out = Theirs(mamba_ssm.Mamba), tmp_path_factory.mktemp("own") / "voice"
+    emg2speech_export.export(
+        module, out, input=SPEC, mel_normalizer=(np.full((1, 80), -5), 2), example=HELLO, max_seconds=10
+    )
+    return module, out
+
+
+@pytest.mark.parametrize("samples", [35, 500, 9000])
+@torch.no_grad()
+def test_a_module_with_real_mamba_blocks(exported, mamba_ssm, hello, samples):
+    module, out = exported
+    assert module.training
+    assert isinstance(module.blocks[0], mamba_ssm.Mamba)
+    emg = np.resize(hello, (samples, 8))
+    frames = torch.from_numpy(model_input(Recording(emg), SPEC, Preprocessing(), model="m"))
+    np.testing.assert_allclose(
+        Synthesizer(out).spectrogram(emg), 2 * module(frames.reshape(1, -1, 8))[0] - 5, atol=2e-3
+    )
+
+
+def test_its_limits_are_stated(exported, hello):
+    with pytest.raises(RecordingError, match=r"at most 10\.0 s"):
+        Synthesizer(exported[1]).synthesize(np.resize(hello, (11_000, 8)))
+    with pytest.raises(RecordingError, match="another unit"):
+        Synthesizer(exported[1]).synthesize(hello * 1000.0)
+
+
+def test_it_builds_for_the_rtx_4090_and_runs_unpadded(exported, tmp_path, monkeypatch, hello):
+    stand_in = pytest.importorskip("tests.gpu_stand_in")
+    succeeds(cli.main, exported[1], "-o", tmp_path / "real", "--target", "rtx4090")
+    (engine,) = Bundle.open(tmp_path / "real").manifest.stages[0].engines
+    assert (engine.frames, engine.build.compute_capability, engine.build.plugins) == (861, 89, False)
+    stand_in.StandInGpu(monkeypatch)
+    with Synthesizer(exported[1], engine="tensorrt", cache_dir=tmp_path / "cache") as synth:
+        for emg in (hello[:300], hello):
+            assert (
+                np.abs(synth.spectrogram(emg) - Synthesizer(exported[1], engine="cpu").spectrogram(emg)).mean() < 0.03
+            )
+        assert synth.synthesize(hello).duration_seconds > 1
+
+
+class Branching(nn.Linear):
+    def forward(self, emg):
+        return super().forward(emg[:, ::8] if emg.sum() > 0 else emg[:, 1::8])
+
+
+@pytest.mark.parametrize(
+    ("module", "message"),
+    [
+        (nn.Linear(8, 26), r"returns shape \(1, 80, 26\)"),
+        (nn.Linear(6, 80), "fails on 10 frames"),
+        (Branching(8, 80), "cannot export"),
+    ],
+)
+def test_a_module_that_does_not_fit(tmp_path, module, message):
+    with pytest.raises(ExportError, match=message):
+        emg2speech_export.export(module, tmp_path / "voice", input=SPEC, example=torch.ones(1, 80, 8))
+    assert not list(tmp_path.iterdir())
+
+
+def test_targets_that_cannot_be_built(small_bundle):
+    fails(cli.main, small_bundle, "--target", "voodoo2", saying="no target 'voodoo2'")
+    fails(cli.main, small_bundle, "--target", "sm70", "--builder", "tensorrt-rtx", saying="tensorrt-rtx")
+
+
+def test_the_pytorch_engine_equals_the_bundle(reference, gaddy_bundle, small_bundle, tmp_path, hello):
+    synth = emg2speech_export.load(reference / "gaddy/model.pt", vocoder=reference / "hifigan-v1/checkpoint")
+    assert snr_db(synth.synthesize(hello).samples, Synthesizer(gaddy_bundle).synthesize(hello).samples) > 60
+    small_checkpoint().save(tmp_path / "own.pt")
+    emg = np.resize(hello, (7000, 8))
+    np.testing.assert_allclose(
+        *(s.spectrogram(emg) for s in (emg2speech_export.load(tmp_path / "own.pt"), Synthesizer(small_bundle))),
+        atol=2e-3,
+    )
+    with pytest.raises(EngineError, match="cannot use the device"):
+        emg2speech_export.load(tmp_path / "own.pt", device="abacus")

@@ -1,0 +1,48 @@
+"""The built wheel, installed by itself outside the checkout. These tests download packages."""
+
+import os
+import subprocess
+import sys
+import zipfile
+
+import pytest
+import soundfile
+
+from emg2speech_engines.onnx_runtime import SWAP_COMMAND
+from tests.support import HELLO, ROOT
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it uses a POSIX shell and onnxruntime-gpu")
+
+
+def test_a_plain_install_speaks_and_swaps_to_the_gpu_runtime(tmp_path):
+    def shell(command, **variables):
+        environment = os.environ | {"PATH": f"{tmp_path}/venv/bin:{os.environ['PATH']}"} | variables
+        return subprocess.run(
+            command, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
+        )
+
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT], check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert wheel.stat().st_size < 15e6
+    assert 0 < sum(f.file_size for f in zipfile.ZipFile(wheel).infolist() if "/demo/" in f.filename) <= 10e6
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    assert shell(f"pip install -q --no-compile {wheel.name}").returncode == 0
+    assert "No module named" in shell("python -c 'import torch'").stderr
+
+    assert shell(f"emg2speech synth '{HELLO}' -o hello.wav").returncode == 0
+    assert soundfile.info(tmp_path / "hello.wav").duration > 1
+    for command, extra in (
+        ("-export a.pt -o b", "export"),
+        ("-train fit a -o b", "train"),
+        (" live lsl --model demo", "live"),
+    ):
+        assert shell(f"emg2speech{command}").stderr.endswith(f'pip install ".[{extra}]"\n')
+
+    # Its dependencies are already there, apart from gigabytes of CUDA libraries that need a GPU to matter.
+    assert shell(SWAP_COMMAND, PIP_NO_DEPS="1").returncode == 0
+    program = "import emg2speech, onnxruntime as o, importlib.metadata as m; print(o.get_available_providers(), m.metadata('onnxruntime-gpu').get_all('Provides-Extra'))"
+    assert all(
+        name in shell(f'python -c "{program}"').stdout for name in ("CUDAExecutionProvider", "'cuda'", "'cudnn'")
+    )
+    assert shell(f"emg2speech synth '{HELLO}' -o swapped.wav").returncode == 0
+    assert "overwrite each other" not in shell("emg2speech doctor").stdout
