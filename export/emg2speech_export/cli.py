@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--vocoder", type=PATH, help="A HiFi-GAN generator or a light vocoder.  [default: Griffin-Lim]")
 @click.option("--normalizers", type=PATH, help="Gaddy's normalizers.pkl.  [default: beside the checkpoint]")
 @click.option("--config", type=PATH, metavar="TOML", help="Changes to the input and its preprocessing.")
-@click.option("--calibrate", type=PATH, metavar="RECORDING", help="Measure the usual amplitude on this .npy file.")
+@click.option("--calibrate", type=PATH, metavar="RECORDING", help="Measure the usual amplitude on this recording.")
 @click.option("--target", metavar="GPU", help="Also build TensorRT engines: rtx4090, local, sm86 and so on.")
 @click.option("--builder", type=click.Choice([FULL, RTX]), help="[default: tensorrt if it and that GPU are here]")
 @click.option("--precision", type=click.Choice(["fp16", "fp32"]), help="Of the engines.  [default: fp16]")

@@ -18,9 +18,8 @@ from emg2speech import mel
 from emg2speech.arrays import Float32
 from emg2speech.conditioning import filtered, model_input
 from emg2speech.manifest import Portable, Whole
+from emg2speech.options import Emg, as_recording
 from emg2speech.preprocessing import InputSpec, Preprocessing, amplitude
-from emg2speech.recording import Recording
-from emg2speech.synthesizer import Emg
 from emg2speech_engines.files import save_sharing_weights
 from emg2speech_engines.graph import INPUT, OUTPUT, TIME
 from emg2speech_export import bundling, stages
@@ -92,8 +91,7 @@ def _example_frames(example: Any, spec: InputSpec, steps: Preprocessing) -> tupl
             raise ExportError(f"The example has shape {example.shape}, not (batch, samples, {spec.channels}).")
         samples = example[0, : example.shape[1] // mel.SAMPLES_PER_FRAME * mel.SAMPLES_PER_FRAME]
         return samples.reshape(-1, mel.SAMPLES_PER_FRAME, spec.channels).astype(np.float32), spec
-    if not isinstance(example, Recording):
-        example = Recording.load(example) if isinstance(example, str | os.PathLike) else Recording(example)
+    example = as_recording(example, {})
     level = spec.amplitude or amplitude(filtered(example, spec, steps, model="the module"))
     return model_input(example, spec, steps, model="the module"), msgspec.structs.replace(spec, amplitude=level)
 

@@ -26,7 +26,7 @@ def validate(
     """The worst agreement on the first `lengths` of `frames`. Raises if any is past its limit."""
     expected = {length: reference(frames[:length]) for length in lengths}
     results = []
-    for form, variant in ((form, variant) for form in stage.forms for variant in form.variants):
+    for form, variant in ((each, variant) for each in stage.forms for variant in each.variants):
         runner = cpu_runner(
             msgspec.structs.replace(form, variants=(form.portable, variant)), folder, threads=usable_cores()
         )

@@ -1,13 +1,17 @@
 """Write a file or folder so that it appears whole or not at all."""
 
+import ctypes
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from emg2speech.errors import OutputError
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @contextmanager
@@ -42,6 +46,10 @@ def _sync(draft: Path) -> None:
 
 
 def _swap_folders(draft: Path, target: Path, aside: Path) -> None:
+    # Linux swaps two names in one step, so that not even a kill finds the target missing.
+    exchange = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    if exchange and not exchange(_AT_FDCWD, bytes(draft), _AT_FDCWD, bytes(target), _RENAME_EXCHANGE):
+        return
     try:
         target.rename(aside)
         draft.rename(target)

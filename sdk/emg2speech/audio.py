@@ -2,10 +2,12 @@
 
 import io
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import soundfile
+import soxr
 
 from emg2speech.arrays import Float32
 from emg2speech.atomic import replacing
@@ -27,15 +29,27 @@ class Audio:
 
     samples: Float32
     sample_rate: int
+    warnings: tuple[str, ...] = ()  # About the recording that it came from.
 
     @property
     def duration_seconds(self) -> float:
         return len(self.samples) / self.sample_rate
 
+    def resampled(self, sample_rate: int) -> "Audio":
+        if sample_rate == self.sample_rate:
+            return self
+        samples = np.clip(soxr.resample(self.samples, self.sample_rate, sample_rate), -1, 1)
+        return replace(self, samples=samples, sample_rate=sample_rate)
+
+    def encoded(self, file_format: str) -> memoryview:
+        """A 16-bit "WAV" or "FLAC" file's content."""
+        content = io.BytesIO()
+        soundfile.write(content, self.samples, self.sample_rate, "PCM_16", format=file_format)
+        return content.getbuffer()
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write 16-bit WAV or FLAC, by the name's ending. An existing file survives a failure."""
         # libsndfile reports a full disk as "System error", so Python does the writing.
-        encoded = io.BytesIO()
-        soundfile.write(encoded, self.samples, self.sample_rate, "PCM_16", format=audio_format(Path(path)))
+        content = self.encoded(audio_format(Path(path)))
         with replacing(Path(path)) as draft:
-            draft.write_bytes(encoded.getbuffer())
+            draft.write_bytes(content)

@@ -1,5 +1,6 @@
 """Speak files to files, so that one bad recording neither stops the rest nor goes unreported."""
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,67 +9,130 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import soundfile
+
 from emg2speech.audio import FORMATS, audio_format
-from emg2speech.errors import Emg2SpeechError, OutputError
+from emg2speech.command import one_line
+from emg2speech.errors import Emg2SpeechError, OutputError, RecordingError
+from emg2speech.formats.reading import READERS
 from emg2speech.model_choice import model_for
 from emg2speech.parallel import map_in_order
-from emg2speech.synthesizer import InputOptions, Synthesizer
+from emg2speech.pipes import PIPE, load, write_to_pipe
+from emg2speech.recording import InputOptions
+from emg2speech.synthesizer import Synthesizer
 
 
 @dataclass(frozen=True)
 class Job:
     source: Path
     target: Path
+    plot: Path | None = None
 
 
-@dataclass(frozen=True)
-class Spoken:
-    job: Job
-    model: str
-    engine: str
-    seconds: float
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """As `--json` prints it."""
+
+    input: str
+    output: str | None = None
+    seconds: float | None = None
+    model: str | None = None
+    engine: str | None = None
+    warnings: tuple[str, ...] = ()
+    error: str | None = None
 
 
-def plan(sources: Sequence[Path], output: str, file_format: str | None) -> list[Job]:
-    """`output` is a file for one recording, and a folder for several or if it ends in a slash."""
-    target = Path(output)
+def plan(given: Sequence[Path], output: str, file_format: str | None, plot: Path | None) -> list[Job]:
+    """`output` is a file for one recording, and a folder for several, for a folder, or if it ends in a slash."""
+    sources, target = [file for path in given for file in _recordings_in(path)], Path(output)
     is_folder = target.is_dir() or output.endswith(("/", os.sep))
-    if len(sources) == 1 and not is_folder:
-        if audio_format(target).lower() != (file_format or target.suffix[1:].lower()):
-            raise OutputError(f"--format {file_format} contradicts the name {output}. Drop one of them.")
-        return [Job(sources[0], target)]
-    if not is_folder and (target.suffix.lower() in FORMATS or target.exists()):
-        raise OutputError(f"{len(sources)} recordings need a folder, but {output} names one file.")
-    jobs: dict[str, Job] = {}
-    for source in sources:
-        job = Job(source, target / f"{source.stem}.{file_format or 'wav'}")
-        # Many file systems ignore case.
-        if (first := jobs.setdefault(job.target.name.casefold(), job)) != job:
-            raise OutputError(f"{first.source} and {source} would both become {job.target}. Use two folders.")
-    return list(jobs.values())
+    if len(sources) > 1 and (plot or PIPE in (target, *sources)):
+        raise OutputError(f"--plot and - take one recording, but there are {len(sources)}.")
+    if len(given) == 1 and not given[0].is_dir() and not is_folder:
+        if (file_format or "").upper() not in ("", "WAV" if target == PIPE else audio_format(target)):
+            raise OutputError(f"--format {file_format} contradicts -o {output}. Drop one of them.")
+        jobs = [Job(sources[0], target, plot)]
+    elif not is_folder and (target.suffix.lower() in FORMATS or target.exists() or target == PIPE):
+        raise OutputError(f"These recordings need a folder, but {output} names one file.")
+    else:
+        jobs = [
+            Job(source, target / f"{source.stem}.{file_format or 'wav'}", plot) for source in dict.fromkeys(sources)
+        ]
+    _refuse_collisions(jobs)
+    return jobs
+
+
+def _recordings_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if not (found := sorted(filter(_is_recording, path.iterdir()))):
+        raise RecordingError(f"{path} holds no recording. Their names end in: {', '.join(READERS)}.")
+    return found
+
+
+def _is_recording(path: Path) -> bool:
+    """Not a corpus's table, a BIDS sidecar, or speech."""
+    tables = ("utterances.csv", "_channels.tsv", "_electrodes.tsv", "_events.tsv")
+    if path.suffix.lower() not in READERS or path.name.startswith(".") or path.name.endswith(tables) or path.is_dir():
+        return False
+    try:
+        return path.suffix.lower() != ".wav" or soundfile.info(path).channels > 1
+    except soundfile.SoundFileError:
+        return True  # To be reported.
+
+
+def _refuse_collisions(jobs: Sequence[Job]) -> None:
+    # Many file systems ignore case.
+    inputs = {str(job.source.resolve()).casefold() for job in jobs if job.source != PIPE}
+    taken: dict[str, Job] = {}
+    for job in jobs:
+        if (key := str(job.target.resolve()).casefold()) in inputs:
+            raise OutputError(f"{job.target} is one of the recordings, and would be overwritten. Name another output.")
+        if (first := taken.setdefault(key, job)) is not job:
+            raise OutputError(f"{first.source} and {job.source} would both become {job.target}. Use two folders.")
 
 
 def speak(
-    jobs: Sequence[Job], model: str | None, *, engine: str, threads: int | None, options: InputOptions
-) -> Iterator[Spoken | Emg2SpeechError]:
+    jobs: Sequence[Job],
+    model: str | None,
+    *,
+    engine: str,
+    threads: int | None,
+    options: InputOptions,
+    rate_hz: int | None,
+) -> Iterator[Result]:
+    # Each result carries its recording's warnings, so the log need not repeat them.
+    logging.getLogger("emg2speech.recordings").addHandler(logging.NullHandler())
     by_model: dict[str, list[Job]] = defaultdict(list)
     for job in jobs:
         try:
-            by_model[model or model_for(job.source)].append(job)
+            by_model[model or model_for(None if job.source == PIPE else job.source)].append(job)
         except Emg2SpeechError as error:
-            yield error
+            yield Result(input=str(job.source), error=one_line(error))
     for name, its_jobs in by_model.items():
-        with (
-            Synthesizer(name, engine=engine, threads=threads) as synth,
-            ThreadPoolExecutor(synth.threads) as pool,
-        ):
-            yield from map_in_order(partial(_speak_one, synth, options), its_jobs, pool, synth.threads)
+        with Synthesizer(name, engine=engine, threads=threads) as synth, ThreadPoolExecutor(synth.threads) as pool:
+            yield from map_in_order(partial(_speak_one, synth, options, rate_hz), its_jobs, pool, synth.threads)
 
 
-def _speak_one(synth: Synthesizer, options: InputOptions, job: Job) -> Spoken | Emg2SpeechError:
+def _speak_one(synth: Synthesizer, options: InputOptions, rate_hz: int | None, job: Job) -> Result:
     try:
-        audio = synth.synthesize(job.source, **options)
-        audio.save(job.target)
+        if job.plot:
+            from emg2speech.plot import save_plot
+
+            save_plot(job.plot, recording := load(job.source, options), synth)
+        audio = synth.synthesize(recording if job.plot else load(job.source, options))
+        audio = audio.resampled(rate_hz or audio.sample_rate)
+        if job.target == PIPE:
+            write_to_pipe(audio.encoded("WAV"))
+        else:
+            audio.save(job.target)
     except Emg2SpeechError as error:
-        return error
-    return Spoken(job, synth.name, synth.engine.name, audio.duration_seconds)
+        return Result(input=str(job.source), error=one_line(error))
+    return Result(
+        input=str(job.source),
+        output=str(job.target),
+        seconds=audio.duration_seconds,
+        model=synth.name,
+        engine=synth.engine.name,
+        warnings=audio.warnings,
+    )

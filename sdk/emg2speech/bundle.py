@@ -2,13 +2,16 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from emg2speech import hub
 from emg2speech.arrays import Float32
+from emg2speech.cache import Cache
 from emg2speech.errors import BundleError
 from emg2speech.manifest import FORMAT_VERSION, MANIFEST, Manifest, Stage
 from emg2speech_engines.graph import INPUT
@@ -28,10 +31,21 @@ class Bundle:
     manifest: Manifest
 
     @classmethod
-    def open(cls, model: str | os.PathLike[str], *, verify_engines: bool = True) -> "Bundle":
-        """`model` is a folder or the string "demo". A CPU has no use for the engines, which are large."""
+    def open(
+        cls, model: str | os.PathLike[str], *, verify_engines: bool = True, cache: Cache | None = None
+    ) -> "Bundle":
+        """`model` is a folder, "demo" or "hf://owner/name". A CPU has no use for the engines, which are large."""
         name = os.fspath(model)
-        folder = Path(__file__).with_name(DEMO) if model == DEMO else Path(model).resolve()
+
+        def complete(draft: Path, download: Callable[[str], None]) -> None:
+            for file in (fetched := cls(name, draft, _read_manifest(draft, name))).manifest.sha256:
+                download(file)
+                fetched.verify(file)
+
+        if name.startswith(hub.PREFIX):
+            folder = hub.local_copy(name, cache or Cache(), complete).resolve()
+        else:
+            folder = Path(__file__).resolve().with_name(DEMO) if model == DEMO else Path(model).resolve()
         bundle = cls(name, folder, _read_manifest(folder, name))
         skipped = set() if verify_engines else bundle.manifest.engine_files
         for file in sorted(bundle.manifest.sha256.keys() - skipped):
@@ -41,6 +55,8 @@ class Bundle:
     def verify(self, file: str) -> None:
         if not (self.folder / file).is_file():
             raise BundleError(f"{self.name} is damaged: {file} is missing. {_REMEDY}")
+        if (self.folder / file).resolve().parent != self.folder.resolve():
+            raise BundleError(f"{self.name}'s {file} is a link that leaves the bundle. Copy the file itself there.")
         try:
             found = sha256(self.folder / file)
         except OSError as error:

@@ -1,4 +1,4 @@
-"""What is slow to make and safe to delete: GPU engines, their compiled kernels, and the verdicts of their checks."""
+"""What is slow to make and safe to delete: hub models, GPU engines, their kernels and their checks' verdicts."""
 
 import os
 from contextlib import suppress

@@ -1,15 +1,19 @@
 """The `emg2speech` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
+import json
 import sys
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from emg2speech.command import PATH, SETTINGS, log, one_line, reporting_errors
-from emg2speech.errors import Emg2SpeechError
+from emg2speech.command import PATH, SETTINGS, log, reporting_errors
+
+if TYPE_CHECKING:
+    from emg2speech.recording import InputOptions
 
 
 @click.group(context_settings=SETTINGS)
@@ -18,45 +22,78 @@ def main() -> None:
     """Turn facial EMG into speech."""
 
 
-def _speaking_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command `model`, `engine`, `threads`, and the input's `options`."""
+def _input_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command `model` and the input's `options`."""
 
-    @click.option("--model", metavar="BUNDLE", help="A bundle's folder, or demo. See: emg2speech use --help")
-    @click.option("--engine", default="auto", show_default=True, metavar="NAME", help="auto, cpu, cuda or tensorrt.")
-    @click.option("--threads", type=click.IntRange(1, 1024), metavar="N", help="CPU threads.  [default: every core]")
+    @click.option("--model", metavar="BUNDLE", help="A folder, hf://owner/name or demo. See: emg2speech use --help")
+    @click.option("--channels", metavar="LIST", help="Names or positions from 0, in the model's order: 0-5,chin,7")
     @click.option("--rate", type=float, metavar="HZ", help="The EMG's sample rate.")
     @click.option("--units", metavar="UNIT", help="The EMG's unit: nV, uV, mV or V.")
     @click.option("--mains", type=float, metavar="50|60", help="The mains frequency where it was recorded.")
     @wraps(command)
-    def with_options(rate: float | None, units: str | None, mains: float | None, **others: Any) -> None:
-        command(options={"sample_rate": rate, "units": units, "mains_hz": mains}, **others)
+    def with_options(
+        channels: str | None, rate: float | None, units: str | None, mains: float | None, **others: Any
+    ) -> None:
+        command(options={"channels": channels, "sample_rate": rate, "units": units, "mains_hz": mains}, **others)
 
     return with_options
 
 
+_engine = click.option(
+    "--engine", default="auto", show_default=True, metavar="NAME", help="auto, cpu, cuda or tensorrt."
+)
+_threads = click.option("--threads", type=click.IntRange(1, 1024), metavar="N", help="[default: every core]")
+_plot = click.option("--plot", type=PATH, metavar="PNG", help="Draw the EMG, mel and waveform.")
+_json = click.option("--json", "as_json", is_flag=True, help="Print results as JSON, one object a line.")
+
+
 @main.command()
 @click.argument("files", nargs=-1, required=True, type=PATH)
-@click.option("-o", "--output", required=True, metavar="PATH", help="A .wav or .flac file, or a folder.")
+@click.option("-o", "--output", required=True, metavar="PATH", help="A .wav or .flac file, a folder, or - for a pipe.")
 @click.option("--format", "file_format", type=click.Choice(["wav", "flac"], case_sensitive=False), help="For a folder.")
-@_speaking_options
-@reporting_errors()
-def synth(files: tuple[Path, ...], output: str, file_format: str | None, **speaking: Any) -> None:
-    """Speak .npy recordings. Rate, units and mains default to each file's sidecar, else to the model's.
+@click.option("--output-rate", "rate_hz", type=click.IntRange(4000, 192000), metavar="HZ", help="[default: 22050]")
+@_input_options
+@_engine
+@_threads
+@_plot
+@_json
+@reporting_errors(extra="plot")
+def synth(
+    files: tuple[Path, ...], output: str, file_format: str | None, plot: Path | None, as_json: bool, **settings: Any
+) -> None:
+    """Speak recordings: files, folders of them, or - for a pipe.
+
+    Rate, units and mains default to what the file or its sidecar says, else to the model's.
 
     \b
     Examples:
       emg2speech synth examples/hello.npy -o hello.wav
-      emg2speech synth day2/*.npy -o speech/ --model my-voice
+      emg2speech synth day2/ -o speech/ --model my-voice --json
+      emg2speech synth lab.xdf --channels 0-7 -o - | aplay
     """
     from emg2speech import batch
 
-    failed = False
-    for result in batch.speak(batch.plan(files, output, file_format), **speaking):
-        if isinstance(result, Emg2SpeechError):
-            log(f"Error: {one_line(result)}")
-            failed = True
-        else:
-            log(f"Wrote {result.job.target} ({result.seconds:.1f} s, engine {result.engine}, model {result.model})")
+    if as_json and output == "-":
+        raise click.ClickException("--json and -o - both need standard output. Drop one of them.")
+    jobs, failed = batch.plan(files, output, file_format, plot), False
+    # On a terminal, a bar takes the place of a line for each of many files.
+    as_bar = len(jobs) > 1 and sys.stderr.isatty()
+    with click.progressbar(
+        batch.speak(jobs, **settings), len(jobs), hidden=not as_bar, show_pos=True, file=sys.stderr
+    ) as results:
+        for result in results:
+            failed |= bool(result.error)
+            notes = [f"Warning: {warning}" for warning in result.warnings] + [f"Error: {result.error}"] * bool(
+                result.error
+            )
+            if not (result.error or as_bar):
+                notes.append(
+                    f"Wrote {result.output} ({result.seconds:.1f} s, engine {result.engine}, model {result.model})"
+                )
+            for note in notes:
+                log("\r\x1b[K" * as_bar + note)
+            if as_json:
+                click.echo(json.dumps(asdict(result)))
     sys.exit(int(failed))
 
 
@@ -72,7 +109,9 @@ def synth(files: tuple[Path, ...], output: str, file_format: str | None, **speak
     show_default=True,
     help="Of standard input.",
 )
-@_speaking_options
+@_input_options
+@_engine
+@_threads
 @reporting_errors(extra="live")
 def live(source: str, output: str | None, **settings: Any) -> None:
     """Speak EMG as it arrives.
@@ -111,16 +150,30 @@ def use(bundle: str | None, forget: bool) -> None:
 
 
 @main.command()
-@click.argument("bundle")
-@reporting_errors()
-def inspect(bundle: str) -> None:
-    """Verify a bundle's files, and show what it expects and what it holds."""
-    from emg2speech.bundle import Bundle
-    from emg2speech.report import describe
+@click.argument("subject", metavar="FILE|BUNDLE")
+@_input_options
+@_plot
+@_json
+@reporting_errors(extra="plot")
+def inspect(subject: str, model: str | None, options: "InputOptions", plot: Path | None, as_json: bool) -> None:
+    """Show what a recording holds and whether it fits the model, or verify and describe a bundle.
 
-    manifest = Bundle.open(bundle).manifest
-    click.echo(f"{bundle}: bundle format {manifest.format_version}, {len(manifest.sha256)} files verified")
-    click.echo("\n".join(describe(manifest)))
+    \b
+    Examples:
+      emg2speech inspect examples/hello.npy --plot hello.png
+      emg2speech inspect lab.edf --model my-voice
+      emg2speech inspect my-voice
+    """
+    from emg2speech import inspection
+
+    if inspection.is_bundle(subject):
+        if plot or model or any(value is not None for value in options.values()):
+            raise click.ClickException(f"{subject} is a bundle, and takes no option but --json.")
+        click.echo(inspection.bundle_text(subject, as_json=as_json))
+    else:
+        report = inspection.inspect_file(Path(subject), model, options, plot)
+        click.echo(json.dumps(asdict(report)) if as_json else str(report))
+        sys.exit(bool(report.misfit))
 
 
 @main.command()

@@ -7,16 +7,16 @@ import numpy as np
 import soxr
 from numpy.typing import ArrayLike, NDArray
 
-from emg2speech import causal, iir
+from emg2speech import causal, clock, health, iir, limits
 from emg2speech.arrays import Float32, Float64
 from emg2speech.errors import RecordingError
-from emg2speech.preprocessing import InputSpec, Preprocessing, amplitude
+from emg2speech.preprocessing import InputSpec, Preprocessing, ZeroChannels, amplitude
 from emg2speech.recording import Recording
+from emg2speech.units import microvolts_in
 
 MIN_SECONDS = 0.035  # One frame.
-_PREFIXES = {"n": 1e-3, "nano": 1e-3, "u": 1.0, "μ": 1.0, "micro": 1.0, "m": 1e3, "milli": 1e3, "": 1e6}
-_MICROVOLTS = {prefix + volt: scale for prefix, scale in _PREFIXES.items() for volt in ("v", "volt", "volts")}
 _SLOWEST_RATE = 0.95
+_CLOCK_TOLERANCE = 1.2
 # Rest and speech differ by about ten times, and neighbouring units by a thousand.
 _AMPLITUDE_RANGE = 50
 
@@ -31,9 +31,18 @@ def model_input(recording: Recording, spec: InputSpec, steps: Preprocessing, *, 
     return frames
 
 
+def warnings_for(recording: Recording, spec: InputSpec, steps: Preprocessing, *, model: str) -> list[str]:
+    zeroed = {channel for step in steps.features if isinstance(step, ZeroChannels) for channel in step.channels}
+    signal, rate_hz = samples_of(recording, spec, model), rate_hz_of(recording, spec, model)
+    return health.findings(recording, signal, rate_hz, ignored=zeroed | set(spec.unreliable_channels))
+
+
 def filtered(recording: Recording, spec: InputSpec, steps: Preprocessing, *, model: str) -> Float64:
     """(samples, channels) at the model's rate and in its unit, after its filters."""
     rate_hz, mains_hz = rate_hz_of(recording, spec, model), mains_hz_of(recording, spec)
+    limits.check_duration(
+        max(np.shape(as_numbers(recording.samples, recording.name)), default=0) / rate_hz, recording.name
+    )
     signal = samples_of(recording, spec, model)
     if len(signal) < round(MIN_SECONDS * rate_hz):
         raise _too_short(recording.name, len(signal) / rate_hz)
@@ -94,7 +103,8 @@ def samples_of(recording: Recording, spec: InputSpec, model: str) -> Float64:
         count = min(array.shape)
         raise RecordingError(
             f"{name} has {count} channel{'s' * (count != 1)}, but {model} was trained on {spec.channels}. "
-            "Use a model trained for this electrode layout."
+            + ("Pick them with --channels, or use" if count > spec.channels else "Use")
+            + " a model trained for this electrode layout."
         )
     signal = (array if array.shape[1] == spec.channels else array.T).astype(np.float64, copy=False)
     if not (finite := np.isfinite(signal)).all():
@@ -113,6 +123,12 @@ def rate_hz_of(recording: Recording, spec: InputSpec, model: str) -> float:
             f"{recording.name} is sampled at {rate_hz:g} Hz, but {model} needs the band of its "
             f"{spec.sample_rate_hz:g} Hz training data. Record at that rate or above."
         )
+    timed_hz = None if recording.timestamps is None else clock.implied_rate_hz(recording.timestamps)
+    if timed_hz and not 1 / _CLOCK_TOLERANCE < timed_hz / rate_hz < _CLOCK_TOLERANCE:
+        raise RecordingError(
+            f"{recording.name} would be taken at {rate_hz:g} Hz, but its timestamps show about {timed_hz:.0f} Hz. "
+            "State its true rate with --rate."
+        )
     return rate_hz
 
 
@@ -126,7 +142,7 @@ def mains_hz_of(recording: Recording, spec: InputSpec) -> float:
 def unit_scale(recording: Recording, spec: InputSpec, model: str) -> float:
     if recording.units is None:
         return 1.0
-    microvolts = _MICROVOLTS.get(recording.units.strip().casefold())
+    microvolts = microvolts_in(recording.units)
     if microvolts is None:
         raise RecordingError(f"{recording.name} is in {recording.units!r}. The known units are nV, uV, mV and V.")
     if spec.microvolts_per_unit is None:

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from platformdirs import user_config_path
 
+from emg2speech import hub
 from emg2speech.atomic import replacing
 from emg2speech.bundle import DEMO, Bundle
-from emg2speech.errors import BundleError
-from emg2speech.recording import Recording, read_sidecar
+from emg2speech.errors import BundleError, RecordingError
+from emg2speech.formats.sidecars import read_sidecar
 
 ENVIRONMENT_VARIABLE = "EMG2SPEECH_MODEL"
 
@@ -26,7 +27,7 @@ def remembered() -> str | None:
 
 def remember(model: str) -> str:
     bundle = Bundle.open(model)
-    name = DEMO if model == DEMO else str(bundle.folder)
+    name = model if model == DEMO or model.startswith(hub.PREFIX) else str(bundle.folder)
     with replacing(_setting()) as draft:
         draft.write_bytes(os.fsencode(name))
     return name
@@ -36,17 +37,19 @@ def forget() -> None:
     _setting().unlink(missing_ok=True)
 
 
-def model_for(recording: Path | None) -> str:
+def usual_model(recording: Path | None) -> str | None:
     if model := os.environ.get(ENVIRONMENT_VARIABLE):
         return model
-    if recording and read_sidecar(recording).simulated:
-        return DEMO
-    if model := remembered():
+    return DEMO if recording and read_sidecar(recording).simulated else remembered()
+
+
+def model_for(recording: Path | None) -> str:
+    if recording and not recording.exists():
+        raise RecordingError(f"Cannot read {recording}: No such file or directory.")
+    if model := usual_model(recording):
         return model
-    if recording:
-        Recording.load(recording)  # A missing or broken file is the more useful thing to report.
     raise BundleError(
-        f"No model is chosen for {recording or 'this source'}, and a model fits only one speaker and electrode placement. "
-        f"Give --model BUNDLE, set {ENVIRONMENT_VARIABLE}, or run: emg2speech use BUNDLE. "
+        f"No model is chosen for {recording or 'this source'}, and a model fits only one speaker and electrode "
+        f"placement. Give --model BUNDLE, set {ENVIRONMENT_VARIABLE}, or run: emg2speech use BUNDLE. "
         "To try the built-in model, which understands only simulated EMG, give --model demo."
     )

@@ -22,6 +22,8 @@ class InputSpec(Schema, frozen=True, kw_only=True):
     mains_hz: Annotated[float, msgspec.Meta(ge=40, le=70)] = 60.0
     # The usual `amplitude` of a filtered recording, if it was measured.
     amplitude: Positive | None = None
+    # Channels that were often flat or saturated in training, so that it is no news if they are again.
+    unreliable_channels: tuple[Index, ...] = ()
     simulated: bool = False
 
 

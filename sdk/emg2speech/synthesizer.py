@@ -1,48 +1,41 @@
 """From a recording to speech."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self, TypedDict, Unpack
+from typing import Self, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from emg2speech import mel
 from emg2speech.arrays import Float32
 from emg2speech.audio import Audio
 from emg2speech.backends.choice import load_pipeline
-from emg2speech.conditioning import model_input
+from emg2speech.conditioning import model_input, warnings_for
 from emg2speech.errors import BundleError, EngineError
+from emg2speech.options import Emg, as_recording
 from emg2speech.parallel import map_in_order
 from emg2speech.pipeline import EngineChoice, Pipeline, latency_seconds, stream_obstacle
 from emg2speech.preprocessing import InputSpec
-from emg2speech.recording import Recording
+from emg2speech.recording import InputOptions, Recording
 from emg2speech.runners import Cursor
 from emg2speech.stream import Stream, push_together
 from emg2speech_engines.graph import usable_cores
 
-Emg = NDArray[Any] | Recording | str | os.PathLike[str]
-
 _WARM_UP_FRAMES = 32
-
-
-class InputOptions(TypedDict, total=False):
-    """Each defaults to the recording's own value, and else to the model's."""
-
-    sample_rate: float | None
-    units: str | None
-    mains_hz: float | None
+_logger = logging.getLogger("emg2speech.recordings")
 
 
 class Synthesizer:
     """A loaded model. It keeps nothing between calls and is safe to share between threads.
 
-    `model` is a bundle's folder, or "demo" for the built-in model, which understands only simulated EMG.
+    `model` is a bundle's folder, "hf://owner/name", or "demo": built in, and only for simulated EMG.
     `engine` is "auto", "cpu", "cuda" or "tensorrt". `threads` defaults to the cores that this process may use.
-    `cache_dir` keeps rebuilt GPU engines and the verdicts of their checks.
+    `cache_dir` keeps hub models, rebuilt GPU engines and the verdicts of their checks.
     """
 
     def __init__(
@@ -68,7 +61,9 @@ class Synthesizer:
 
     def synthesize(self, emg: Emg, **options: Unpack[InputOptions]) -> Audio:
         """Speak a (samples, channels) array, a file or a `Recording`."""
-        return Audio(self._loaded.run(self._frames(emg, options)).ravel(), mel.SAMPLE_RATE_HZ)
+        frames, warnings = self._frames(emg, options)
+        del emg  # A long recording need not stay in memory beside its speech.
+        return Audio(self._loaded.run(frames).ravel(), mel.SAMPLE_RATE_HZ, warnings)
 
     def synthesize_many(self, recordings: Iterable[Emg], **options: Unpack[InputOptions]) -> Iterator[Audio]:
         """Speak each recording, lazily and in order, keeping every core busy."""
@@ -78,7 +73,7 @@ class Synthesizer:
 
     def spectrogram(self, emg: Emg, **options: Unpack[InputOptions]) -> Float32:
         """The (frames, 80) log-mel, as the vocoder receives it."""
-        return self._loaded.run(self._frames(emg, options), stop=-1)
+        return self._loaded.run(self._frames(emg, options)[0], stop=-1)
 
     def stream(self, **options: Unpack[InputOptions]) -> Stream:
         """Start speaking live. However the input is cut, the speech is that of `synthesize`."""
@@ -87,7 +82,9 @@ class Synthesizer:
                 f"{self._loaded.name} cannot stream: {obstacle}. Give each phrase to synthesize(), as "
                 "`emg2speech live` does, or train a causal model."
             )
-        return Stream(self._loaded, with_options(Recording(np.empty(0), name="The stream"), options))
+        if options.get("channels") is not None:
+            raise TypeError("A stream takes no channels option. Push only the model's channels.")
+        return Stream(self._loaded, as_recording(Recording(np.empty(0), name="The stream"), options))
 
     def push_many(self, streams: Sequence[Stream], chunks: Sequence[ArrayLike]) -> list[Audio]:
         """`push` each stream its chunk, as one batch. If any chunk is refused, no stream advances."""
@@ -111,15 +108,10 @@ class Synthesizer:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _frames(self, emg: Emg, options: InputOptions) -> Float32:
-        if isinstance(emg, str | os.PathLike):
-            emg = Recording.load(emg)
-        recording = with_options(emg if isinstance(emg, Recording) else Recording(emg), options)
-        return model_input(recording, self.input, self._loaded.preprocessing, model=self._loaded.name)
-
-
-def with_options(recording: Recording, options: InputOptions) -> Recording:
-    if unknown := options.keys() - InputOptions.__annotations__.keys():
-        raise TypeError(f"{min(unknown)!r} is not one of the options: {', '.join(InputOptions.__annotations__)}")
-    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
-    return replace(recording, **given)
+    def _frames(self, emg: Emg, options: InputOptions) -> tuple[Float32, tuple[str, ...]]:
+        recording, steps = as_recording(emg, options), self._loaded.preprocessing
+        frames = model_input(recording, self.input, steps, model=self.name)
+        warnings = tuple(warnings_for(recording, self.input, steps, model=self.name))
+        for warning in warnings:
+            _logger.warning("%s", warning)
+        return frames, warnings

@@ -4,7 +4,7 @@ import soundfile
 from scipy import signal
 
 from emg2speech import Recording, mel
-from emg2speech.recording import read_sidecar
+from emg2speech.formats.sidecars import read_sidecar
 from emg2speech_training.alignment import Phone, read_phones
 from emg2speech_training.cli import main
 from emg2speech_training.corpus import Corpus

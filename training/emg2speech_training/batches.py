@@ -37,7 +37,8 @@ def augment(emg: Float32, max_shift: int, gain_jitter: float, rng: np.random.Gen
     """Shift left by less than a frame, and scale each channel a little."""
     channels, shift = emg.shape[2], int(rng.integers(max_shift + 1))
     shifted = np.pad(emg.reshape(-1, channels)[shift:], ((0, shift), (0, 0)))
-    return (shifted * rng.lognormal(0, gain_jitter, channels).astype(np.float32)).reshape(emg.shape)
+    shifted *= rng.lognormal(0, gain_jitter, (1, channels)).astype(np.float32)
+    return shifted.reshape(emg.shape)
 
 
 def pack(examples: Sequence[Example], row_frames: int, device: torch.device) -> Batch:

@@ -1,5 +1,6 @@
 """A corpus's voiced utterances as encoder inputs and their targets."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 
 from emg2speech import mel
 from emg2speech.arrays import Float32, Float64
-from emg2speech.conditioning import filtered
+from emg2speech.conditioning import filtered, samples_of
+from emg2speech.health import faulty_channels
 from emg2speech.preprocessing import (
     CausalFrame,
     Frame,
@@ -26,6 +28,7 @@ from emg2speech_training.corpus import Corpus, Utterance
 from emg2speech_training.errors import CorpusError
 
 NO_PHONE = -100
+_UNRELIABLE_SHARE = 0.05  # Of the utterances.
 _LARGEST_MISMATCH_SECONDS = 0.25
 
 
@@ -51,7 +54,9 @@ def extract(corpus: Corpus, *, causal: bool) -> Features:
     rate_hz = spec.sample_rate_hz
     steps = Preprocessing(causal=causal, filters=(Notch(up_to_hz=min(Notch().up_to_hz, rate_hz / 2)), HighPass()))
 
-    loaded = corpus.read_voiced(lambda row: _read(corpus, row, spec, steps))
+    faults: Counter[int] = Counter()
+    loaded = corpus.read_voiced(lambda row: _read(corpus, row, spec, steps, faults))
+    unreliable = tuple(sorted(channel for channel, count in faults.items() if count > _UNRELIABLE_SHARE * len(loaded)))
     level = float(np.median([amplitude(signal) for signal, _, _ in loaded.values()]))
     steps = msgspec.structs.replace(steps, features=(CausalFrame() if causal else Frame(), SoftClip(gain=1 / level)))
     labels = (*sorted({phone.label for _, _, phones in loaded.values() for phone in phones} - {SILENCE}), SILENCE)
@@ -60,7 +65,9 @@ def extract(corpus: Corpus, *, causal: bool) -> Features:
         emg = steps.frames(signal, rate_hz=rate_hz)
         count = min(len(emg), len(log_mel))
         examples.append(Example(row, emg[:count], log_mel[:count], _frame_labels(phones, labels, count)))
-    return Features(msgspec.structs.replace(spec, amplitude=level), steps, labels, examples)
+    return Features(
+        msgspec.structs.replace(spec, amplitude=level, unreliable_channels=unreliable), steps, labels, examples
+    )
 
 
 def _input_spec(corpus: Corpus) -> InputSpec:
@@ -76,9 +83,11 @@ def _input_spec(corpus: Corpus) -> InputSpec:
 
 
 def _read(
-    corpus: Corpus, row: Utterance, spec: InputSpec, steps: Preprocessing
+    corpus: Corpus, row: Utterance, spec: InputSpec, steps: Preprocessing, faults: Counter[int]
 ) -> tuple[Float64, Float32, list[Phone]]:
-    signal = filtered(Recording.load(corpus.folder / row.emg), spec, steps, model="the corpus's first row")
+    recording, model = Recording.load(corpus.folder / row.emg), "the corpus's first row"
+    signal = filtered(recording, spec, steps, model=model)
+    faults.update(faulty_channels(samples_of(recording, spec, model)).keys())
     speech = corpus.speech(row)
     emg_seconds, audio_seconds = len(signal) / spec.sample_rate_hz, len(speech) / mel.SAMPLE_RATE_HZ
     if abs(emg_seconds - audio_seconds) > _LARGEST_MISMATCH_SECONDS:

@@ -1,5 +1,6 @@
 """Our own checkpoints: weights, with everything that export needs to know."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -74,8 +75,10 @@ def _save(path: Path, settings: _Settings, model: nn.Module, training: dict[str,
         "weights": model.state_dict(),
         "training": training,
     }
-    with replacing(path) as draft, draft.open("wb") as file:
-        torch.save(content, file)
+    # torch.save reports a full disk as a failed assertion, so Python does the writing.
+    torch.save(content, buffer := io.BytesIO())
+    with replacing(path) as draft:
+        draft.write_bytes(buffer.getbuffer())
 
 
 def _parse(content: dict[str, Any], kind: type[_Kind], path: Path) -> tuple[_Kind, dict[str, Any]]:

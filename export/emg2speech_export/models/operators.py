@@ -45,7 +45,7 @@ def selective_scan(
         return scan_kernel(x, dt, a, b, c, d, z, state, lyric=lyric)
     step = functional.softplus(dt)
     time_first = (tensor.transpose(0, 1).contiguous() for tensor in (step, step * x, b, c))
-    read, last = _Recurrence.apply(*time_first, a, state)
+    read, last = _Recurrence.apply(*time_first, a, state)  # type: ignore[no-untyped-call]
     return (read.transpose(0, 1) + d * x) * activate(z, lyric=lyric), last
 
 

@@ -38,7 +38,8 @@ def load_pipeline(
 ) -> Pipeline:
     if engine not in ("auto", *ENGINES):
         raise EngineError(f"There is no engine named {engine!r}. Use auto, {', '.join(ENGINES)}.")
-    bundle = Bundle.open(model, verify_engines=False)
+    cache = Cache(cache_dir)
+    bundle = Bundle.open(model, verify_engines=False, cache=cache)
     passed_over: list[str] = []
     for name in ENGINES if engine == "auto" else [engine]:
         try:
@@ -46,7 +47,7 @@ def load_pipeline(
             if engine == "auto" and name == "tensorrt" and not any(s.engines for s in bundle.manifest.stages):
                 raise GraphError("the bundle has no engines")
             reason = "; ".join(passed_over) or ("the fastest engine" if engine == "auto" else "asked for")
-            return _load(bundle, name, reason, threads, Cache(cache_dir))
+            return _load(bundle, name, reason, threads, cache)
         except (GraphError, OutputError) as error:
             passed_over.append(f"{name} cannot run {bundle.name}: {str(error).rstrip('.')}")
     raise EngineError(f"The engine {passed_over[-1]}. For more, run: emg2speech doctor")

@@ -5,12 +5,13 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from emg2speech.command import log
+from emg2speech.errors import RecordingError
 from emg2speech.live import sinks, terminal
 from emg2speech.live.session import Session
 from emg2speech.live.sources import LslInlet, RawInput, Replay, Source
 from emg2speech.model_choice import model_for
-from emg2speech.recording import Recording
-from emg2speech.synthesizer import InputOptions, Synthesizer, with_options
+from emg2speech.recording import InputOptions, Recording
+from emg2speech.synthesizer import Synthesizer
 
 
 def speak_live(
@@ -31,9 +32,11 @@ def speak_live(
         synth.warm_up()
         opened: Source
         if file:
-            opened = Replay(with_options(Recording.load(file), options), synth.input, synth.name)
+            opened = Replay(Recording.load(file, **options), synth.input, synth.name)
         elif is_lsl:
-            opened = LslInlet(source.removeprefix("lsl").removeprefix(":") or None)
+            opened = LslInlet(source.removeprefix("lsl").removeprefix(":") or None, options.get("channels"))
+        elif options.get("channels") is not None:
+            raise RecordingError("Raw samples do not say how many channels they have. Send only the model's.")
         else:
             opened = RawInput(sys.stdin.fileno(), synth.input.channels, sample_format)
         # A file is a record, so by default it holds exactly what `synth` would write.

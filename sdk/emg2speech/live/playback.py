@@ -7,7 +7,7 @@ import numpy as np
 from emg2speech import mel
 from emg2speech.arrays import Float32
 
-_CUSHION_SAMPLES = 110  # 5 ms.
+_CUSHION_SAMPLES = 200  # One block of the sound card's, and a second's drift.
 _WINDOW_SAMPLES = mel.SAMPLE_RATE_HZ
 _SKIP_SAMPLES = 1100  # More spare than this is skipped. Less is played a little fast.
 _STRETCH = 1 / 256  # At most a fifteenth of a semitone.

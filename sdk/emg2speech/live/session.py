@@ -15,7 +15,9 @@ from emg2speech.live.sinks import Sink
 from emg2speech.live.sources import Source
 from emg2speech.live.terminal import Status
 from emg2speech.live.voices import Fader, PhraseVoice, StreamingVoice, Voice
-from emg2speech.synthesizer import InputOptions, Synthesizer, with_options
+from emg2speech.options import with_settings
+from emg2speech.recording import InputOptions
+from emg2speech.synthesizer import Synthesizer
 
 _PIECE_SECONDS = 0.1  # A backlog is taken in pieces, so that rest and speech are still told apart.
 _STATUS_SECONDS = 0.1
@@ -24,7 +26,7 @@ _STALLED_SECONDS = 0.5
 
 class Session:
     def __init__(self, synth: Synthesizer, source: Source, options: InputOptions, *, gate: bool) -> None:
-        about, spec = with_options(source.about, options), synth.input
+        about, spec = with_settings(source.about, options), synth.input
         rate_hz, mains_hz = conditioning.rate_hz_of(about, spec, synth.name), conditioning.mains_hz_of(about, spec)
         conditioning.unit_scale(about, spec, synth.name)
         options = {"sample_rate": rate_hz, "units": about.units, "mains_hz": mains_hz}
@@ -66,7 +68,7 @@ class Session:
         if chunk.shape[1] != len(self._last_good):
             raise RecordingError(
                 f"{self._source.about.name} has {chunk.shape[1]} channels, but {self._synth.name} was trained on "
-                f"{len(self._last_good)}. Use a model trained for this electrode layout."
+                f"{len(self._last_good)}. Pick some with --channels, or use a model for this layout."
             )
         samples: Float64 = np.vstack([self._last_good, chunk])
         good = np.isfinite(samples)

@@ -1,6 +1,5 @@
 """Where live speech goes. Each sink is opened with `with`, and finishes its sound on the way out."""
 
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +16,7 @@ from emg2speech.atomic import replacing
 from emg2speech.audio import audio_format
 from emg2speech.errors import OutputError
 from emg2speech.live.playback import Playback
+from emg2speech.pipes import refuse_terminal, write_to_pipe
 
 _SPEAKER_BLOCK_SAMPLES = 128
 
@@ -52,14 +52,8 @@ def to_file(path: Path) -> Iterator[Sink]:
 @contextmanager
 def to_standard_output() -> Iterator[Sink]:
     """Raw 16-bit little-endian mono."""
-
-    def write(samples: Float32) -> None:
-        sys.stdout.buffer.write(np.rint(32767 * samples).astype("<i2").tobytes())
-        sys.stdout.buffer.flush()
-
-    if sys.stdout.isatty():
-        raise OutputError("Standard output is a terminal. Pipe it into a player, or name a file.")
-    yield Sink(write)
+    refuse_terminal()
+    yield Sink(lambda samples: write_to_pipe(np.rint(32767 * samples).astype("<i2").tobytes()))
 
 
 @contextmanager

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from emg2speech.conditioning import samples_of
 from emg2speech.errors import RecordingError
+from emg2speech.options import pick
 from emg2speech.preprocessing import InputSpec
-from emg2speech.recording import Recording
+from emg2speech.recording import Channels, Recording
 
 _WAIT_SECONDS = 0.05
 _REPLAY_SECONDS = 0.004
@@ -79,7 +80,7 @@ class RawInput:
 class LslInlet:
     """A Lab Streaming Layer stream, by name or as the only regularly sampled one in reach."""
 
-    def __init__(self, name: str | None) -> None:
+    def __init__(self, name: str | None, channels: Channels | None) -> None:
         import pylsl
 
         self._lost = pylsl.util.LostError
@@ -90,12 +91,18 @@ class LslInlet:
             self._inlet.open_stream(_SEARCH_SECONDS)
         except (pylsl.util.TimeoutError, self._lost) as error:
             raise RecordingError(f"The LSL stream {found.name()!r} does not answer. Check the firewall.") from error
-        units = set(info.get_channel_units() or [None])
+        count, source = info.channel_count(), f"The LSL stream {found.name()!r}"
+        labels, stated = (
+            [*(values or []), *[None] * count] for values in (info.get_channel_labels(), info.get_channel_units())
+        )
+        names = [label or str(index) for index, label in enumerate(labels[:count])]
+        self._picked = list(range(count)) if channels is None else pick(channels, names, source)
+        units = {stated[index] for index in self._picked}
         self.about = Recording(
             np.empty(0),
             sample_rate=info.nominal_srate(),
             units=units.pop() if len(units) == 1 else None,
-            name=f"The LSL stream {found.name()!r}",
+            name=source,
         )
 
     def read(self) -> NDArray[Any] | None:
@@ -103,7 +110,7 @@ class LslInlet:
             samples: NDArray[Any] = self._inlet.pull_chunk(_WAIT_SECONDS, min_samples=1)[0]
         except self._lost:  # Only if the outlet has no source_id. With one, liblsl waits for it to return.
             return None
-        return samples
+        return samples[:, self._picked]
 
 
 def _find_stream(pylsl: Any, name: str | None) -> Any:

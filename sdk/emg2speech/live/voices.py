@@ -5,8 +5,9 @@ from typing import Protocol
 import numpy as np
 
 from emg2speech.arrays import Float32, Float64
+from emg2speech.recording import InputOptions
 from emg2speech.stream import Stream
-from emg2speech.synthesizer import InputOptions, Synthesizer
+from emg2speech.synthesizer import Synthesizer
 
 _LEAD_IN_SECONDS = 0.5
 _SHORTEST_PHRASE_SECONDS, _LONGEST_PHRASE_SECONDS = 0.1, 15.0

@@ -8,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from emg2speech.atomic import replacing
-from emg2speech.recording import Sidecar
+from emg2speech.formats.sidecars import Sidecar
 from emg2speech_training.alignment import write_phones
 from emg2speech_training.corpus import Corpus, Rig, Split, Utterance
 from emg2speech_training.errors import CorpusError

@@ -1,0 +1,135 @@
+"""From a path to a `Recording`: pick the reader, choose the channels, and settle the rate and the unit."""
+
+import re
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from emg2speech import clock, limits
+from emg2speech.arrays import Float64
+from emg2speech.errors import Emg2SpeechError, RecordingError
+from emg2speech.formats.contents import Channel, Contents, Samples
+from emg2speech.formats.sidecars import read_sidecar, with_bids_channels
+from emg2speech.options import listing, pick, with_settings
+from emg2speech.recording import InputOptions, Recording
+from emg2speech.units import microvolts_in
+
+# Each ending's module and function. A reader is a context manager that yields the file's `Contents`.
+READERS = {
+    ".npy": ("containers", "open_npy"),
+    ".npz": ("containers", "open_npz"),
+    ".mat": ("containers", "open_mat"),
+    **dict.fromkeys((".h5", ".hdf5"), ("containers", "open_hdf5")),
+    **dict.fromkeys((".csv", ".tsv", ".txt"), ("tables", "open_table")),
+    **dict.fromkeys((".edf", ".bdf"), ("signals", "open_edf")),
+    ".xdf": ("signals", "open_xdf"),
+    ".wav": ("signals", "open_wav"),
+}
+_SLOWEST_CREDIBLE_HZ = 20
+
+
+def read_recording(path: Path, options: InputOptions) -> Recording:
+    recording = _read(path, options)
+    if numbered := re.fullmatch(r"(\d+)_emg\.npy", path.name):
+        width = len(numbered[1]) if numbered[1].startswith("0") else 1
+        files = (path.with_name(f"{int(numbered[1]) + step:0{width}}_emg.npy") for step in (-1, 1))
+        before, after = (_read(file, options) if file.exists() else None for file in files)
+        return replace(recording, before=before, after=after)
+    return recording
+
+
+def _read(path: Path, options: InputOptions) -> Recording:
+    try:
+        limits.check_bytes(path.stat().st_size, str(path))
+        with _open(path) as contents:
+            channels = _choose(with_bids_channels(contents.channels, path, options), options, str(path))
+            limits.check_shape(max(channel.length or 0 for channel in channels), len(channels), str(path))
+            samples = contents.read(channels)
+    except (Emg2SpeechError, MemoryError):
+        raise
+    except ModuleNotFoundError as error:
+        raise RecordingError(
+            f'Reading {path} needs {error.name}. In the emg2speech checkout, run: pip install ".[formats]"'
+        ) from error
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise RecordingError(f"Cannot read {path}: {error.strerror}.") from error
+    except Exception as error:  # Each library fails on a damaged file in its own ways.
+        raise RecordingError(f"{path} is not a whole {path.suffix.lower()} file ({error}). Save it again.") from error
+    return with_settings(_describe(path, channels, samples, options), options)
+
+
+def _open(path: Path) -> AbstractContextManager[Contents]:
+    if path.suffix.lower() not in READERS:
+        raise RecordingError(f"{path} is of no known format. The name must end in one of: {', '.join(READERS)}.")
+    module, function = READERS[path.suffix.lower()]
+    reader: AbstractContextManager[Contents] = getattr(import_module(f"emg2speech.formats.{module}"), function)(path)
+    return reader
+
+
+def _choose(channels: Sequence[Channel], options: InputOptions, name: str) -> list[Channel]:
+    if not channels:
+        raise RecordingError(f"{name} is empty: it holds no signal.")
+    names, groups = [channel.name for channel in channels], [channel.group for channel in channels]
+    if (wanted := options.get("channels")) is not None:
+        chosen = [channels[index] for index in pick(wanted, names, name, groups)]
+    else:
+        best = max(channel.role for channel in channels)
+        chosen = [channel for channel in channels if channel.role == best]
+        if len(candidates := dict.fromkeys(channel.group for channel in chosen)) > 1:
+            raise RecordingError(
+                f"{name} holds several signals: {listing(list(candidates), numbered=False)}. "
+                "Name the EMG with --channels."
+            )
+    if len({(channel.rate_hz, channel.length) for channel in chosen}) > 1:
+        described = [f"{c.name} at {c.rate_hz:g} Hz" if c.rate_hz else f"{c.name} of {c.length}" for c in chosen]
+        raise RecordingError(
+            f"{name}'s channels differ in rate or length: {listing(described, numbered=False)}. "
+            "Pick those of one kind with --channels."
+        )
+    return chosen
+
+
+def _describe(path: Path, channels: Sequence[Channel], samples: Samples, options: InputOptions) -> Recording:
+    sidecar, values, unit = read_sidecar(path), samples.values, channels[0].unit
+    if len(scales := {microvolts_in(channel.unit) for channel in channels}) > 1 and not options.get("units"):
+        if None in scales:
+            described = listing([f"{c.name} in {c.unit or 'no unit'}" for c in channels], numbered=False)
+            raise RecordingError(f"{path}'s channels are not all voltages: {described}. Pick some with --channels.")
+        values, unit = values * np.array([microvolts_in(channel.unit) for channel in channels]), "uV"
+    rate_hz = channels[0].rate_hz
+    if rate_hz and sidecar.rate_hz and abs(rate_hz / sidecar.rate_hz - 1) > 1e-3 and not options.get("sample_rate"):
+        raise RecordingError(f"{path} says {rate_hz:g} Hz, but its sidecar says {sidecar.rate_hz:g}. Give --rate.")
+    if unit and sidecar.units and microvolts_in(unit) != microvolts_in(sidecar.units) and not options.get("units"):
+        raise RecordingError(f"{path} says {unit}, but its sidecar says {sidecar.units}. Give --units.")
+    rate_hz, seconds = rate_hz or sidecar.rate_hz, _seconds(samples)
+    if samples.times is not None and samples.times_give_rate and not rate_hz:
+        rate_hz = None if seconds is None else clock.implied_rate_hz(seconds)
+        if not (rate_hz or options.get("sample_rate")):
+            raise RecordingError(f"{path}'s times give no clear rate. Name their unit, as in time_ms, or give --rate.")
+    names = tuple(channel.name for channel in channels)
+    return Recording(
+        values,
+        sample_rate=rate_hz,
+        units=unit or sidecar.units,
+        mains_hz=sidecar.mains,
+        channel_names=None if names == tuple(map(str, range(len(names)))) else names,
+        timestamps=seconds,
+        name=str(path),
+    )
+
+
+def _seconds(samples: Samples) -> Float64 | None:
+    if samples.times is None or not np.isfinite(samples.times).all() or not len(samples.times):
+        return None
+    scale = samples.seconds_per_tick
+    if scale is None:
+        # The size of a Unix time gives its unit away.
+        scale = next((unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if 1e9 < samples.times[0] * unit < 4e9), None)
+    if scale is None and (clock.implied_rate_hz(samples.times) or 0) < _SLOWEST_CREDIBLE_HZ:
+        return None
+    seconds: Float64 = (samples.times - samples.times[0]) * (scale or 1.0)
+    return seconds
