@@ -40,17 +40,13 @@ def main(model, minutes, bundles):
 
     delay = 1000 * synth.latency_seconds
     median, worst = np.percentile(push_times(synth.stream().push, 1, 30, paced=True), [50, 99])
-    print(
-        f"One sample at a time, in real time: delay {delay:.1f} ms; compute {median:.1f} ms, 99th percentile {worst:.1f} ms"
-    )
+    print(f"Single samples in real time: delay {delay:.1f} ms; compute {median:.1f} ms, p99 {worst:.1f} ms")
     print(f"  Muscle to sound: {delay + worst:.1f} ms")
 
     streams = [synth.stream() for _ in range(8)]
     for chunk in (25, 100):
         times = push_times(lambda emg: synth.push_many(streams, [emg] * len(streams))[0], chunk, 10)
-        print(
-            f"Eight streams, {chunk} ms chunks: {np.median(times):.1f} ms a batch, 99th percentile {np.percentile(times, 99):.1f} ms"
-        )
+        print(f"Eight streams, {chunk} ms chunks: {np.median(times):.1f} ms, p99 {np.percentile(times, 99):.1f} ms")
 
     stream = synth.stream()
     for minute in range(1, minutes + 1):

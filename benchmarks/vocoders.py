@@ -1,4 +1,4 @@
-"""Wide-band PESQ of the demo's light vocoder, Griffin-Lim and HiFi-GAN V1, from the true mels of a corpus's test rows."""
+"""Wide-band PESQ of a bundle's vocoder, Griffin-Lim and HiFi-GAN V1, from the true mels of a corpus's test rows."""
 
 from pathlib import Path
 

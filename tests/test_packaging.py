@@ -38,9 +38,16 @@ def test_a_plain_install_speaks_and_swaps_to_the_gpu_runtime(tmp_path):
     ):
         assert shell(f"emg2speech{command}").stderr.endswith(f'pip install ".[{extra}]"\n')
 
+    # The files as they stand, through a repository of their own, so that the test does not depend on a commit.
+    git = f"git --git-dir=source/.git --work-tree='{ROOT}' -c user.name=test -c user.email=test@localhost"
+    assert shell(f"git init -q source && {git} add -A && {git} commit -qm all").returncode == 0
+    assert shell(f"pip install -q --force-reinstall --no-deps git+file://{tmp_path}/source").returncode == 0
+    assert shell(f"emg2speech synth '{HELLO}' -o from-git.wav").returncode == 0
+
     # Its dependencies are already there, apart from gigabytes of CUDA libraries that need a GPU to matter.
     assert shell(SWAP_COMMAND, PIP_NO_DEPS="1").returncode == 0
-    program = "import emg2speech, onnxruntime as o, importlib.metadata as m; print(o.get_available_providers(), m.metadata('onnxruntime-gpu').get_all('Provides-Extra'))"
+    program = """import emg2speech, onnxruntime, importlib.metadata as m
+print(onnxruntime.get_available_providers(), m.metadata('onnxruntime-gpu').get_all('Provides-Extra'))"""
     assert all(
         name in shell(f'python -c "{program}"').stdout for name in ("CUDAExecutionProvider", "'cuda'", "'cudnn'")
     )

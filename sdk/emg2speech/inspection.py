@@ -100,7 +100,7 @@ def _report(recording: Recording, bundle: Bundle | None) -> RecordingReport:
             misfit = one_line(error)
     if bad := np.count_nonzero(~np.isfinite(raw)):
         warnings.append(f"{recording.name}: {bad:,} values are NaN or infinite.")
-    taken_hz = rate_hz or (bundle and bundle.manifest.input.sample_rate_hz)
+    taken_hz = rate_hz or (bundle.manifest.input.sample_rate_hz if bundle else None)
     levels, mains_hz, shares = _levels(signal, taken_hz, recording.mains_hz)
     names = [health.channel_label(recording, index) for index in range(signal.shape[1])]
     channels = list(map(ChannelReport, names, levels, shares, health.clipped_shares(signal).tolist()))

@@ -30,7 +30,9 @@ def with_settings(recording: Recording, options: InputOptions) -> Recording:
     """Everything but the channels."""
     given: dict[str, Any] = {key: value for key, value in options.items() if value is not None and key != "channels"}
     # A rate that the caller states also overrules the one that the timestamps imply.
-    return replace(recording, **given, **({"timestamps": None} if "sample_rate" in given else {}))
+    if "sample_rate" in given:
+        given["timestamps"] = None
+    return replace(recording, **given)
 
 
 def time_first(array: Any) -> Any:

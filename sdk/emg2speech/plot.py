@@ -27,7 +27,7 @@ def check_name(path: Path) -> None:
 def save_plot(path: Path, recording: Recording, synth: Synthesizer | None) -> None:
     """Without a model there is only the EMG."""
     check_name(path)
-    rate_hz = recording.sample_rate or (synth and synth.input.sample_rate_hz)
+    rate_hz = recording.sample_rate or (synth.input.sample_rate_hz if synth else None)
     # File and channel names are text, even with dollar signs in them.
     with rc_context({"text.parse_math": False}):
         figure = Figure((12, 8 if synth else 5), layout="constrained")

@@ -18,7 +18,8 @@ from emg2speech_export.models import operators
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
 def test_it_needs_only_pytorch_triton_and_numpy(tmp_path):
     absent = ["click", "cuda", "msgspec", "onnx", "onnxruntime", "onnxscript", "platformdirs", "soundfile", "soxr"]
-    program = f"import runpy, sys; sys.modules.update(dict.fromkeys({absent})); runpy.run_module('emg2speech_export.gpu_check', run_name='__main__')"
+    program = f"""import runpy, sys; sys.modules.update(dict.fromkeys({absent}))
+runpy.run_module('emg2speech_export.gpu_check', run_name='__main__')"""
     child = subprocess.run(
         [sys.executable, "-c", program, tmp_path / "out.json"], capture_output=True, text=True, check=False
     )

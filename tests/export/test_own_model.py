@@ -91,6 +91,16 @@ def test_a_module_that_does_not_fit(tmp_path, module, message):
     assert not list(tmp_path.iterdir())
 
 
+def test_the_demo_builds_for_the_rtx_4090(tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    succeeds(cli.main, Bundle.open("demo").folder, "-o", tmp_path / "demo", "--target", "sm89")
+    encoder, vocoder = Bundle.open(tmp_path / "demo").manifest.stages
+    assert [(engine.frames, engine.build.precision) for engine in (encoder.engines[0], vocoder.engines[0])] == [
+        (1, "fp16"),
+        (1, "fp32"),
+    ]
+
+
 def test_targets_that_cannot_be_built(small_bundle):
     fails(cli.main, small_bundle, "--target", "voodoo2", saying="no target 'voodoo2'")
     fails(cli.main, small_bundle, "--target", "sm70", "--builder", "tensorrt-rtx", saying="tensorrt-rtx")

@@ -135,6 +135,7 @@ VARIANTS = {
     "unnamed clock": table(header=None, before=lambda i: [str(i / 1000)]),
     "german": table(header=["Zeit (s)", *NAMES], separator=";", before=lambda i: [str(i / 1000)]).replace(".", ","),
     "quoted commas": table(np.char.add(np.char.add('"', np.char.replace(EMG.astype(str), ".", ",")), '"')),
+    "true minus": table().replace("-", "\N{MINUS SIGN}"),
     "tabs": table(separator="\t"),
     "spaces": table(header=None, separator="   "),
     "windows": "\ufeff" + table().replace("\n", "\r\n"),
@@ -179,8 +180,12 @@ def with_line(number, text):
         (table().encode("utf-16"), "UTF-8"),
         ("1," * 60_000, "a row for each sample"),
         ("\n\n", "is empty"),
+        (with_line(5, "#DIV/0!,2,3,4,5,6,7,8"), "Line 5 .* lacks a plain number"),
+        (table(header=[f"ch{n}" for n in (1, 10, 2, 3, 4, 5, 6, 7)]), "not in the order of their numbers"),
+        (table(header=["word", *NAMES], before=lambda i: ["Total" if i == 999 else "yes"]), "may be a summary"),
+        ("a;b;c\n" + "1 250,5;980,1;3,5\n" * 50, "Line 2 .* lacks a plain number"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_a_table_that_cannot_be_trusted_is_refused(tmp_path, content, message):
     (tmp_path / "emg.csv").write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -12,7 +12,7 @@ from emg2speech.arrays import Float64
 
 _EMG = re.compile(r"(?<![a-z])s?e[mx]g(?![a-z])", re.IGNORECASE)
 _NOT_EMG = re.compile(
-    r"(?<![a-z])(acc(el\w*)?|annotations?|aux|battery|class|counter|events?|frame|gyro\w*|index|labels?|markers?|nseq"
+    r"(?<![a-z])(acc(el\w*)?|annotations?|aux|battery|class|counter|date|events?|frame|gyro\w*|index|labels?|markers?|nseq"
     r"|packet|row|samples?|session|status|subject|trial|trig(gers?)?|unnamed|word)(?![a-z])|^(#|id|n|no\.?)?$",
     re.IGNORECASE,
 )

@@ -7,7 +7,11 @@ from dataclasses import dataclass
 
 from emg2speech.errors import RecordingError
 
-_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE | re.ASCII)
+# Wider than what is parsed, so that a column of oddly written numbers is refused and not taken for labels.
+_NUMBER = re.compile(
+    r"[-+(\u2212]?(\d[\d.,'\xa0\u202f]*( \d{3}[\d.,]*)*|[.,]\d+)(e[-+\u2212]?\d+)?[-)]?|[-+]?(nan|inf)", re.I
+)
+_COMMENT = re.compile(r"\s*(%|#(?!DIV/0|N/A|NAME|NULL|NUM|REF|VALUE|#+[,;\t]))")  # But not a spreadsheet's error.
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 # A comma comes after the others, since it may be their decimal mark. None is any run of spaces.
 _SEPARATORS = ("\t", ";", "|", ",", None)
@@ -33,7 +37,7 @@ def cells_of(line: str, separator: str | None) -> list[str]:
 
 
 def is_blank(line: str) -> bool:
-    return line.lstrip().startswith(("#", "%")) or not line.strip(' \t\r\n,;|"')
+    return bool(_COMMENT.match(line)) or not line.strip(' \t\r\n,;|"')
 
 
 def find_layout(lines: Sequence[str], name: str) -> Layout:

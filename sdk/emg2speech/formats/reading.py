@@ -84,6 +84,11 @@ def _choose(channels: Sequence[Channel], options: InputOptions, name: str) -> li
                 f"{name} holds several signals: {listing(list(candidates), numbered=False)}. "
                 "Name the EMG with --channels."
             )
+        if _is_shuffled([channel.name for channel in chosen]):
+            raise RecordingError(
+                f"{name}'s channels are not in the order of their numbers: {listing(names)}. "
+                "Give the model's order with --channels."
+            )
     if len({(channel.rate_hz, channel.length) for channel in chosen}) > 1:
         described = [f"{c.name} at {c.rate_hz:g} Hz" if c.rate_hz else f"{c.name} of {c.length}" for c in chosen]
         raise RecordingError(
@@ -91,6 +96,13 @@ def _choose(channels: Sequence[Channel], options: InputOptions, name: str) -> li
             "Pick those of one kind with --channels."
         )
     return chosen
+
+
+def _is_shuffled(names: Sequence[str]) -> bool:
+    """Whether the names differ only by a number, and those numbers do not rise."""
+    parts = [re.split(r"(\d{1,9})", name) for name in names]
+    numbers = [[int(digits) for digits in part[1::2]] for part in parts]
+    return len({tuple(part[::2]) for part in parts}) == 1 and numbers != sorted(numbers)
 
 
 def _describe(path: Path, channels: Sequence[Channel], samples: Samples, options: InputOptions) -> Recording:

@@ -16,6 +16,8 @@ from emg2speech.formats.vendors import describe_columns
 
 _PROBED_LINES = 600
 _LONGEST_LINE = 100_000
+_TYPOGRAPHY = str.maketrans("\u2212", "-", "\xa0\u202f")  # A true minus sign, and spaces between thousands.
+_SUMMARY = re.compile(r'[\s",;]*(total|sum|mean|average)\b', re.IGNORECASE)
 _QUOTED_DECIMAL = re.compile(r'"([-+]?\d*),(\d+(?:[eE][-+]?\d+)?)"')
 
 
@@ -43,10 +45,10 @@ def open_table(path: Path) -> Iterator[Contents]:
 
 def _parse(lines: Iterator[str], layout: Layout, wanted: list[int], name: str) -> np.ndarray:
     separator, width = layout.separator, sorted(map(len, layout.rows))[len(layout.rows) // 2]
-    number, line = 0, ""
+    number, line, last = 0, "", ""
 
     def data_lines() -> Iterator[str]:
-        nonlocal number, line
+        nonlocal number, line, last
         for number, line in enumerate(lines, layout.start + 1):
             if is_blank(line):
                 continue
@@ -59,16 +61,19 @@ def _parse(lines: Iterator[str], layout: Layout, wanted: list[int], name: str) -
                     )
             if not number % 65536:
                 limits.check_shape(number, len(wanted), name)
+            last = line if line.isascii() else line.translate(_TYPOGRAPHY)
             if layout.decimal_comma:
-                yield _QUOTED_DECIMAL.sub(r"\1.\2", line) if separator == "," else line.replace(",", ".")
-            else:
-                yield line
+                last = _QUOTED_DECIMAL.sub(r"\1.\2", last) if separator == "," else last.replace(",", ".")
+            yield last
 
     try:
-        return np.loadtxt(data_lines(), delimiter=separator, usecols=wanted, quotechar='"', comments=None, ndmin=2)
+        table = np.loadtxt(data_lines(), delimiter=separator, usecols=wanted, quotechar='"', comments=None, ndmin=2)
     except RecordingError:
         raise
     except ValueError as error:
         raise RecordingError(
-            f"Line {number} of {name} lacks a plain number where one should be: {line.strip()[:80]!r}. Mend or remove it."
+            f"Line {number} of {name} lacks a plain number where one should be: {line.strip()[:80]!r}. Mend it."
         ) from error
+    if _SUMMARY.match(last):
+        raise RecordingError(f"{name} ends in a row that may be a summary: {last.strip()[:40]!r}. Remove that row.")
+    return table

@@ -52,13 +52,13 @@ def _opensignals(layout: Layout) -> Columns | None:
 def _delsys(layout: Layout) -> Columns | None:
     """Each signal has its own rate and time column. Only the EMG's columns run the whole length."""
     labels = re.findall(r"Label: (.*EMG.*) Sampling frequency: (\S+) .*? Unit: (\S+)", layout.preamble)
-    names = [name.casefold() for name in layout.headers[-1]] if layout.headers else []
+    names = [name.casefold() for name in layout.headers[0]] if layout.headers else []
     channels = [
         Channel(label, Role.EMG, key=names.index(label.casefold()), rate_hz=float(rate.replace(",", ".")), unit=unit)
         for label, rate, unit in labels
         if label.casefold() in names and re.search("EMG", label.rpartition(":")[2])
     ]
-    return Columns(channels, channels[0].key - 1, 1.0) if channels else None
+    return Columns(channels) if channels else None
 
 
 def _brainflow(layout: Layout) -> Columns | None:

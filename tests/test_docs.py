@@ -1,0 +1,41 @@
+"""The docs' Python and TOML examples run, and their links lead somewhere."""
+
+import re
+
+import pytest
+
+from emg2speech_engines.onnx_runtime import SWAP_COMMAND
+from emg2speech_export.settings import configured
+from emg2speech_training.recipe import load_recipe
+from tests.support import ROOT, small_checkpoint
+
+PAGES = {str(path.relative_to(ROOT)): path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page].read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_python_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for code in blocks(page, "python"):
+        exec(code, {})
+
+
+def test_toml_examples_and_the_swap_command(tmp_path):
+    (tmp_path / "settings.toml").write_text(*blocks("docs/exporting.md", "toml"))
+    assert configured(small_checkpoint(), tmp_path / "settings.toml").input.mains_hz == 50
+    (tmp_path / "recipe.toml").write_text(*blocks("docs/training.md", "toml"))
+    assert load_recipe(str(tmp_path / "recipe.toml")).model.causal
+    assert f"{SWAP_COMMAND}\n" in blocks("docs/tensorrt.md", "sh")
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links(page):
+    for file, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", PAGES[page].read_text("utf-8")):
+        headings = re.findall(
+            r"^#+ (.*)", (PAGES[page].parent / file if file else PAGES[page]).read_text("utf-8"), re.M
+        )
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
