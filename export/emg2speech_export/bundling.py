@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from emg2speech.arrays import Float32
 from emg2speech.bundle import Bundle, sha256
@@ -36,6 +37,7 @@ class Part:
     """A stage on its way into a bundle."""
 
     stage: Stage
+    model: nn.Module
     write: Callable[[Path], None]
     reference: Callable[[Float32], Float32]
     lengths: Sequence[int]  # Those to validate, ascending.
@@ -60,17 +62,24 @@ def assemble(
         if vocoder:
             parts.append(_part(last, vocoder, getattr(vocoder, "context_frames", (2,)), synthetic_mel))
         check = {INPUT: (frames := encoder.synthetic(encoder.check_frames))}
-        for part in parts:
+        described = [encoder.stage, last]
+        for index, part in enumerate(parts):
             log(f"Exporting the {part.stage.name}")
             part.write(folder)
             result = validation.validate(
                 part.stage, folder, part.reference, part.synthetic(part.lengths[-1]), part.lengths
             )
             log(f"  It agrees with PyTorch from {part.lengths[0]} to {part.lengths[-1]} frames: {result}")
-            check[part.stage.name] = frames = part.reference(frames)
+            with FlopCounterMode(display=False) as counter:
+                check[part.stage.name] = frames = part.reference(frames)
+            described[index] = msgspec.structs.replace(
+                part.stage,
+                parameters=sum(parameter.numel() for parameter in part.model.parameters()),
+                operations_per_frame=counter.get_total_flops() // len(frames),
+            )
         np.savez(folder / _CHECK_FILE, allow_pickle=False, **check)
         manifest = Manifest(
-            input=spec, preprocessing=steps, stages=(encoder.stage, last), check=_CHECK_FILE, sha256=_hashes(folder)
+            input=spec, preprocessing=steps, stages=tuple(described), check=_CHECK_FILE, sha256=_hashes(folder)
         )
         return _finish(Bundle(str(out), folder, manifest), build, log)
 
@@ -85,7 +94,7 @@ def add_engines(bundle: Bundle, out: Path, build: Build, *, log: Log = print) ->
 
 def _part(stage: Stage, model: nn.Module, windows: Sequence[int], synthetic: Callable[[int], Float32]) -> Part:
     write = partial(stages.write_graphs, stage, model, synthetic(1).shape[1:])
-    return Part(stage, write, partial(reference, model), validation.lengths_to_check(stage, windows), synthetic)
+    return Part(stage, model, write, partial(reference, model), validation.lengths_to_check(stage, windows), synthetic)
 
 
 def _finish(draft: Bundle, build: Build | None, log: Log) -> Manifest:

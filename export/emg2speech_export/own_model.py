@@ -22,7 +22,7 @@ from emg2speech.options import Emg, as_recording
 from emg2speech.preprocessing import InputSpec, Preprocessing, amplitude
 from emg2speech_engines.files import save_sharing_weights
 from emg2speech_engines.graph import INPUT, OUTPUT, TIME
-from emg2speech_export import bundling, stages
+from emg2speech_export import bundling
 from emg2speech_export.checkpoints.recognize import load_vocoder
 from emg2speech_export.errors import ExportError
 from emg2speech_export.models.carry import Carry, Frames
@@ -69,7 +69,7 @@ def export(
 
     stage = Whole(
         name="encoder",
-        description=stages.described(type(module).__name__, module),
+        description=type(module).__name__,
         output="mel",
         variants=(Portable(file="encoder.onnx"),),
         max_frames=max_frames,
@@ -77,7 +77,7 @@ def export(
     lengths = [n for n in sorted({1, 2, 17, len(frames) + 1, 201}) if n < max_frames and _accepts(reference, spec, n)]
     synthetic = partial(synthetic_emg, channels=spec.channels)
     part = bundling.Part(
-        stage, partial(_write, wrapped, frames), reference, [*lengths, max_frames], synthetic, len(frames)
+        stage, wrapped, partial(_write, wrapped, frames), reference, [*lengths, max_frames], synthetic, len(frames)
     )
     generator = load_vocoder(Path(vocoder)) if vocoder else None
     bundling.assemble(part, spec, steps, generator, Path(out), build=None, log=logging.getLogger("emg2speech").info)

@@ -27,12 +27,8 @@ _GRIFFIN_LIM_ITERATIONS = 24
 _GRIFFIN_LIM_BLOCK_FRAMES = 1024
 
 
-def described(kind: str, model: nn.Module) -> str:
-    return f"{kind}, {sum(parameter.numel() for parameter in model.parameters()):,} parameters"
-
-
 def encoder_stage(encoder: Encoder) -> Stage:
-    portable, description = Portable(file="encoder.onnx"), described(encoder.config.family, encoder)
+    portable, description = Portable(file="encoder.onnx"), encoder.config.family
     if context := encoder.context_frames:
         return _windowed("encoder", description, (portable,), context, _WINDOWED_ENCODER_BLOCK_FRAMES)
     step = flat.StreamStep(encoder, (mel.SAMPLES_PER_FRAME, encoder.config.channels))
@@ -50,8 +46,8 @@ def vocoder_stage(vocoder: HifiGan | LightVocoder | None, *, causal: bool) -> St
     if isinstance(vocoder, LightVocoder):
         # Its phases need every bit, and it is too small to gain from fp16.
         portable = Portable(file="vocoder.onnx", allows_fp16=False)
-        return _stateful("vocoder", described("light", vocoder), (portable,), flat.StreamStep(vocoder, (mel.BINS,)))
-    description, streaming = described("HiFi-GAN", vocoder), None
+        return _stateful("vocoder", "light", (portable,), flat.StreamStep(vocoder, (mel.BINS,)))
+    description, streaming = "HiFi-GAN", None
     if causal:
         step = flat.StreamStep(vocoder, (mel.BINS,))
         streaming = _stateful("vocoder", description, (Portable(file="vocoder.streaming.onnx"),), step)

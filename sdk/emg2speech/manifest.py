@@ -65,6 +65,9 @@ class _Stage(Schema, frozen=True, kw_only=True, tag_field="kind"):
     description: str
     output: Literal["mel", "audio"]
     variants: tuple[Variant, ...]
+    # For reports. Operations are those of matrix products and convolutions, a multiply-add counting as two.
+    parameters: int = 0
+    operations_per_frame: int = 0
 
     def __post_init__(self) -> None:
         if bool(self.find(Portable)) == bool(self.find(GriffinLim)):

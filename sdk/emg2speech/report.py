@@ -30,7 +30,8 @@ def describe_input(spec: InputSpec, steps: Preprocessing) -> list[str]:
 def describe(manifest: Manifest) -> list[str]:
     lines = describe_input(manifest.input, manifest.preprocessing)
     for stage in manifest.stages:
-        lines += [f"{stage.name}: {stage.description}", f"  {_contract(stage)}", *_variants(stage)]
+        size = f", {stage.parameters:,} parameters" * bool(stage.parameters)
+        lines += [f"{stage.name}: {stage.description}{size}", f"  {_contract(stage)}", *_variants(stage)]
         if stage.live is not stage:
             lines += [f"  live: {_contract(stage.live)}", *(f"  {line}" for line in _variants(stage.live))]
     delays = [stage.live.runner(FixedShapes({})).delay_frames for stage in manifest.stages]
