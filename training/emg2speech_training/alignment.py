@@ -9,6 +9,7 @@ from praatio.utilities.errors import PraatioException
 
 SILENCE = "sil"
 _TIER = "phones"
+_PAUSES = ("", "sil", "sp", "spn")
 
 
 class Phone(NamedTuple):
@@ -18,14 +19,17 @@ class Phone(NamedTuple):
 
 
 def read_phones(path: Path) -> list[Phone]:
-    """The tier named `phones`. Intervals without a label are silence."""
+    """The tier named `phones`. Aligners' several names for a pause become one."""
     try:
         grid = textgrid.openTextgrid(str(path), includeEmptyIntervals=True, reportingMode="silence")
     except (IndexError, KeyError, PraatioException) as error:
         raise ValueError(f"{path.name} is not a TextGrid") from error
     if _TIER not in grid.tierNames:
         raise ValueError(f"{path.name} has no tier named {_TIER!r}")
-    return [Phone(start, end, label or SILENCE) for start, end, label in grid.getTier(_TIER).entries]
+    return [
+        Phone(start, end, SILENCE if label.casefold() in _PAUSES else label)
+        for start, end, label in grid.getTier(_TIER).entries
+    ]
 
 
 def write_phones(path: Path, phones: Sequence[Phone]) -> None:

@@ -1,4 +1,4 @@
-"""Batches of whole utterances, joined end to end and cut into rows, so that little is padding."""
+"""Batches of whole utterances. Their EMG is joined end to end and cut into rows, so that little is padding."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -6,53 +6,46 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from emg2speech.arrays import Float32
-from emg2speech_training.features import NO_PHONE, Example
+from emg2speech_training.features import NO_PHONE, Example, Stored
 
 
 class Batch(NamedTuple):
-    """Each is (rows, frames, ...)."""
+    emg: Tensor  # (rows, frames, samples a frame, channels)
+    mask: Tensor  # (rows, frames)
+    emg_frames: list[int]  # Of each utterance.
+    mel: Tensor  # (utterances, frames, bins)
+    phones: Tensor  # (utterances, frames)
+    target_frames: Tensor
+    silent: list[int]  # The utterances whose targets are not in step with their EMG.
 
-    emg: Tensor
-    mel: Tensor
-    phones: Tensor
-    mask: Tensor
 
-
-def group(examples: Sequence[Example], frames: int) -> Iterator[list[Example]]:
-    """Consecutive examples of at most `frames` in all. A longer example stands alone."""
-    current: list[Example] = []
+def group(utterances: Sequence[Stored], frames: int) -> Iterator[list[Stored]]:
+    """Consecutive utterances of at most `frames` in all. A longer one stands alone."""
+    current: list[Stored] = []
     total = 0
-    for example in examples:
-        if current and total + len(example.mel) > frames:
+    for utterance in utterances:
+        if current and total + utterance.frames > frames:
             yield current
             current, total = [], 0
-        current.append(example)
-        total += len(example.mel)
+        current.append(utterance)
+        total += utterance.frames
     yield current
-
-
-def augment(emg: Float32, max_shift: int, gain_jitter: float, rng: np.random.Generator) -> Float32:
-    """Shift left by less than a frame, and scale each channel a little."""
-    channels, shift = emg.shape[2], int(rng.integers(max_shift + 1))
-    shifted = np.pad(emg.reshape(-1, channels)[shift:], ((0, shift), (0, 0)))
-    shifted *= rng.lognormal(0, gain_jitter, (1, channels)).astype(np.float32)
-    return shifted.reshape(emg.shape)
 
 
 def pack(examples: Sequence[Example], row_frames: int, device: torch.device) -> Batch:
     """Rows of equal length, at most `row_frames`."""
-    total = sum(len(example.mel) for example in examples)
-    rows = -(-total // row_frames)
-
-    def cut(arrays: list[np.ndarray], fill: int = 0) -> Tensor:
-        padding = np.full((-total % rows, *arrays[0].shape[1:]), fill, arrays[0].dtype)
-        return torch.from_numpy(np.concatenate([*arrays, padding]).reshape(rows, -1, *padding.shape[1:])).to(device)
-
+    emg = np.concatenate([example.emg for example in examples])
+    rows = -(-len(emg) // row_frames)
+    padded = np.pad(emg, ((0, -len(emg) % rows), (0, 0), (0, 0)))
+    mels, phones = ([torch.from_numpy(getattr(example, name)) for example in examples] for name in ("mel", "phones"))
     return Batch(
-        cut([example.emg for example in examples]),
-        cut([example.mel for example in examples]),
-        cut([example.phones for example in examples], NO_PHONE),
-        cut([np.ones(total, np.float32)]),
+        torch.from_numpy(padded.reshape(rows, -1, *emg.shape[1:])).to(device),
+        (torch.arange(len(padded), device=device) < len(emg)).float().view(rows, -1),
+        [len(example.emg) for example in examples],
+        pad_sequence(mels, batch_first=True).to(device),
+        pad_sequence(phones, batch_first=True, padding_value=NO_PHONE).to(device),
+        torch.tensor([len(mel) for mel in mels], device=device),
+        [index for index, example in enumerate(examples) if example.silent],
     )

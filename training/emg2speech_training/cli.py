@@ -15,26 +15,36 @@ if TYPE_CHECKING:
 @click.group(context_settings=SETTINGS)
 @click.version_option(package_name="emg2speech")
 def main() -> None:
-    """Train EMG-to-speech models, and simulate data to train them on."""
+    """Train and evaluate EMG-to-speech models, and simulate data to train them on."""
+
+
+_SPLITS = click.Choice(["train", "validation", "test"])
+_split_file = click.option("--split-file", type=PATH, help="For Gaddy's layout.  [default: its only testset*.json]")
 
 
 @main.command()
 @click.argument("corpus", type=PATH)
-@click.option("-o", "--output", type=PATH, required=True, help="Folder for best.pt and last.pt.")
-@click.option("--recipe", default="small", show_default=True, help="small, demo, or a TOML file.")
+@click.option("-o", "--output", type=PATH, required=True, help="Folder for best.pt, last.pt, curves and features.")
+@click.option(
+    "--recipe", default="small", show_default=True, help="cs-ets, cgs-ets, small, fine-tune, demo or a TOML file."
+)
+@click.option("--init", "initial", type=PATH, metavar="CHECKPOINT", help="Fine-tune this model.")
+@_split_file
 @reporting_errors(extra="train")
-def fit(corpus: Path, output: Path, recipe: str) -> None:
-    """Train an encoder on the voiced utterances of CORPUS. Run it again to resume.
+def fit(corpus: Path, output: Path, recipe: str, initial: Path | None, split_file: Path | None) -> None:
+    """Train an encoder on CORPUS. Run it again to resume.
 
     \b
-    Example:
+    Examples:
       emg2speech-train fit my-corpus -o my-run
+      emg2speech-train fit day2 -o day2-run --recipe fine-tune --init my-run/best.pt
+      torchrun --nproc-per-node 2 --no-python emg2speech-train fit gaddy -o run --recipe cgs-ets
     """
     from emg2speech_training import trainer
-    from emg2speech_training.corpus import Corpus
+    from emg2speech_training.gaddy_corpus import open_corpus
     from emg2speech_training.recipe import load_recipe
 
-    best = trainer.fit(Corpus.read(corpus), load_recipe(recipe), output, log=log)
+    best = trainer.fit(open_corpus(corpus, split_file), load_recipe(recipe), output, initial=initial, log=log)
     log(f"Done. Next: emg2speech-export {best} -o BUNDLE")
 
 
@@ -42,27 +52,77 @@ def fit(corpus: Path, output: Path, recipe: str) -> None:
 @click.argument("corpus", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, help="Folder for vocoder.pt.")
 @click.option("--steps", type=click.IntRange(1), default=4000, show_default=True)
-@click.option("--encoder", type=PATH, metavar="CHECKPOINT", help="Also learn to sharpen this model's mels.")
+@click.option("--encoder", type=PATH, metavar="CHECKPOINT", help="Learn to sharpen this model's mels.")
+@click.option("--hifigan", type=PATH, metavar="GENERATOR", help="Fine-tune this, in place of the light vocoder.")
+@_split_file
 @reporting_errors(extra="train")
-def vocoder(corpus: Path, output: Path, steps: int, encoder: Path | None) -> None:
-    """Train the light causal vocoder on the speech of CORPUS. Run it again to resume.
+def vocoder(
+    corpus: Path, output: Path, steps: int, encoder: Path | None, hifigan: Path | None, split_file: Path | None
+) -> None:
+    """Train the light causal vocoder on the speech of CORPUS, or fine-tune HiFi-GAN. Run it again to resume.
 
     \b
     Example:
       emg2speech-train vocoder my-corpus -o my-run --encoder my-run/best.pt
     """
-    from emg2speech_training.corpus import Corpus
-    from emg2speech_training.vocoder_trainer import fit_vocoder
+    from emg2speech_training.gaddy_corpus import open_corpus
+    from emg2speech_training.vocoders.trainer import fit_vocoder
 
-    path = fit_vocoder(Corpus.read(corpus), output, steps=steps, encoder=encoder, log=log)
+    path = fit_vocoder(open_corpus(corpus, split_file), output, steps=steps, encoder=encoder, hifigan=hifigan, log=log)
     log(f"Done. Next: emg2speech-export CHECKPOINT -o BUNDLE --vocoder {path}")
+
+
+@main.command()
+@click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True)
+@click.argument("corpus", type=PATH)
+@click.option("-o", "--output", type=PATH, default="evaluation", show_default=True, help="Folder for JSON and HTML.")
+@click.option("--split", type=_SPLITS, default="test", show_default=True)
+@click.option("--mode", type=click.Choice(["voiced", "silent"]), help="[default: silent if the split has such rows]")
+@click.option("--recognizer", default="openai/whisper-base", show_default=True, help="A hub model, a folder, or none.")
+@_split_file
+@reporting_errors(extra="train")
+def evaluate(
+    bundles: tuple[str, ...],
+    corpus: Path,
+    output: Path,
+    split: str,
+    mode: str | None,
+    recognizer: str,
+    split_file: Path | None,
+) -> None:
+    """Measure bundles on CORPUS, side by side.
+
+    \b
+    Example:
+      emg2speech-train evaluate my-voice other-voice my-corpus -o comparison
+    """
+    from emg2speech.bundle import Bundle
+    from emg2speech_training.evaluation.evaluate import evaluate, recorded_speech
+    from emg2speech_training.evaluation.recognition import Listener
+    from emg2speech_training.evaluation.report import Report
+    from emg2speech_training.gaddy_corpus import open_corpus
+
+    opened = open_corpus(corpus, split_file)
+    in_split = [row for row in opened.utterances if row.split == split]
+    mode = mode or ("silent" if any(row.mode == "silent" for row in in_split) else "voiced")
+    if not (rows := [row for row in in_split if row.mode == mode]):
+        raise CorpusError(f"{corpus} has no {mode} rows in the {split} split. Give another --split or --mode.")
+    for bundle in bundles:
+        Bundle.open(bundle)
+    recorded, named = recorded_speech(opened, rows), None if recognizer == "none" else recognizer
+    listener = Listener(named, opened.rig.language) if named else None
+    evaluations, spoken = zip(*(evaluate(bundle, opened, rows, recorded, listener) for bundle in bundles), strict=True)
+    report = Report(corpus.resolve().name, f"{len(rows)} {mode} {split} rows", named, evaluations)
+    click.echo(str(report))
+    report.write(output, recorded, spoken)
+    log(f"Wrote {output / 'results.json'} and {output / 'report.html'}")
 
 
 @main.command()
 @click.option("-o", "--output", type=PATH, required=True, help="A new folder for the corpus.")
 @click.option("--text", type=PATH, help="English sentences in UTF-8, one a line.")
 @click.option("--random-sentences", "count", type=click.IntRange(0), default=0, help="Add N nonsense sentences.")
-@click.option("--split", type=click.Choice(["train", "validation", "test"]), default="train", show_default=True)
+@click.option("--split", type=_SPLITS, default="train", show_default=True)
 @click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True)
 @reporting_errors(extra="train")
 def simulate(output: Path, text: Path | None, count: int, split: "Split", seed: int) -> None:

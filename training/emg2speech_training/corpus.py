@@ -1,18 +1,25 @@
 """A corpus folder: `corpus.json`, `utterances.csv` and the files that it lists."""
 
 import csv
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar
 
 import msgspec
 import soundfile
 import soxr
+from tqdm import tqdm
 
 from emg2speech import mel
 from emg2speech.arrays import Float32
+from emg2speech.errors import OutputError
+from emg2speech.preprocessing import InputSpec
+from emg2speech.recording import Recording
 from emg2speech.schema import Positive, Schema
+from emg2speech_training.alignment import Phone, read_phones
 from emg2speech_training.errors import CorpusError
 
 _SETTINGS = "corpus.json"
@@ -42,6 +49,11 @@ class Utterance(msgspec.Struct, frozen=True, kw_only=True):
     mode: Literal["voiced", "silent"] = "voiced"
     split: Split = "train"
     text: str = ""
+    sentence: str = ""  # Rows that share this say the same thing. The default is the text.
+
+    @property
+    def key(self) -> str:
+        return self.sentence or " ".join(re.findall(r"\w+", self.text.casefold())) or self.emg
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,7 @@ class Corpus:
     folder: Path
     rig: Rig
     utterances: Sequence[Utterance]
+    stress_digits: bool = False  # Whether phones are written like AH0, where the digit is no part of the phone.
 
     @classmethod
     def read(cls, folder: Path) -> "Corpus":
@@ -62,15 +75,48 @@ class Corpus:
         except (OSError, UnicodeError, csv.Error) as error:
             raise CorpusError(f"{folder} needs a readable {_TABLE} in UTF-8: {error}.") from error
 
-    def read_voiced(self, read: Callable[[Utterance], _Result]) -> dict[Utterance, _Result]:
-        """Apply `read` to each voiced row outside the test split. Every row that fails is named."""
-        rows = [row for row in self.utterances if row.mode == "voiced" and row.split != "test"]
+    def training_rows(self, *, with_silent: bool) -> list[Utterance]:
+        rows = [row for row in self.utterances if row.split != "test" and (with_silent or row.mode == "voiced")]
         if not any(row.split == "train" for row in rows):
-            raise CorpusError(f"{self.folder} has no voiced rows in the train split.")
+            raise CorpusError(f"{self.folder} has no {'' if with_silent else 'voiced '}rows in the train split.")
+        return rows
+
+    def voiced_twin(self, row: Utterance) -> Utterance:
+        """The row itself, or for a silent one a voiced row of the same sentence. Test speech serves only test rows."""
+        twin = row if row.mode == "voiced" else self._voiced.get(row.key)
+        if twin is None or (twin.split == "test" and row.split != "test"):
+            raise ValueError("a silent row needs a voiced row with the same text, outside the test split")
+        return twin
+
+    @cached_property
+    def _voiced(self) -> dict[str, Utterance]:
+        rows = sorted((row for row in self.utterances if row.mode == "voiced"), key=lambda row: row.split == "test")
+        return {row.key: row for row in reversed(rows)}
+
+    def recording(self, row: Utterance, model: InputSpec) -> Recording:
+        """With the rig's rate, mains and unit, for a model that may have been trained on another rig."""
+        recording, scale = Recording.load(self.folder / row.emg), self.rig.microvolts_per_unit
+        rate_hz, mains_hz = recording.sample_rate or self.rig.sample_rate_hz, recording.mains_hz or self.rig.mains_hz
+        recording = replace(recording, sample_rate=rate_hz, mains_hz=mains_hz)
+        if recording.units or not scale or not model.microvolts_per_unit:
+            return recording
+        before, after = (
+            part and replace(part, samples=part.samples * scale) for part in (recording.before, recording.after)
+        )
+        return replace(recording, samples=recording.samples * scale, units="uV", before=before, after=after)
+
+    def phones(self, row: Utterance) -> list[Phone]:
+        phones = read_phones(self.folder / row.alignment) if row.alignment else []
+        return [phone._replace(label=phone.label.rstrip("012")) for phone in phones] if self.stress_digits else phones
+
+    def read_each(self, rows: Sequence[Utterance], read: Callable[[Utterance], _Result]) -> dict[Utterance, _Result]:
+        """Every row that fails is named."""
         results, problems = {}, []
-        for row in rows:
+        for row in tqdm(rows, unit="row", leave=False, disable=None):
             try:
                 results[row] = read(row)
+            except OutputError:
+                raise
             except (OSError, ValueError, soundfile.SoundFileError) as error:
                 problems.append(f"{row.emg}: {error}")
         _refuse_problems(self.folder, problems)

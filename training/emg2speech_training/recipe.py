@@ -22,15 +22,26 @@ class Recipe(Schema, frozen=True, kw_only=True):
     # A batch is whole utterances, joined end to end and cut into rows.
     batch_frames: Count
     row_frames: Count
+    # The parts of a batch that processes share out. It must be a multiple of their number.
+    shards: Count = 2
     learning_rate: Positive
     warmup_share: _Share = 0.05
     weight_decay: _NonNegative = 1e-7
     max_gradient_norm: Positive = 0.5
     phone_weight: _NonNegative = 0.5
+    lyapunov_weight: _NonNegative = 0.0
+    dfa_weight: _NonNegative = 0.0
+    chaos_from_epoch: Count = 10
+    silent: bool = True  # Whether to train on silent rows too.
+    mixed_precision: bool = False  # bfloat16
     # The input moves left by up to this many samples at random.
     max_shift: Annotated[int, msgspec.Meta(ge=0, le=7)] = 7
     # The standard deviation of each channel's random log gain.
     gain_jitter: _NonNegative = 0.0
+    # Utterances are made slower or faster by up to this much, on a log scale.
+    stretch: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0
+    # The share of each channel that is blanked.
+    mask_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0
     # Held out of the training rows when the corpus has no validation rows.
     validation_share: _Share = 0.05
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0

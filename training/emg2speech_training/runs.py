@@ -1,24 +1,28 @@
 """What both trainers share: resuming a run's folder, and the learning-rate schedule."""
 
 import hashlib
+import math
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from emg2speech.bundle import sha256
 from emg2speech_export.checkpoints.weights import load_dict
 from emg2speech_training.errors import TrainingError
 
 
-def training_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
 def resume(last: Path, *settings: object) -> tuple[str, dict[str, Any] | None]:
-    """A name for these settings, and the content of `last` if it was written with the same ones."""
-    identity = hashlib.sha256(msgspec.json.encode(settings)).hexdigest()
+    """A name for these settings, and the content of `last` if it was written with the same ones.
+
+    A path among them stands for its file's content.
+    """
+    try:
+        identity = hashlib.sha256(msgspec.json.encode(settings, enc_hook=sha256)).hexdigest()
+    except OSError as error:
+        raise TrainingError(f"Cannot read {error.filename}: {error.strerror}.") from error
     saved = load_dict(last) if last.exists() else None
     if saved and (saved.get("training") or {}).get("identity") != identity:
         raise TrainingError(f"{last.parent} holds a run with another recipe or corpus. Name a new folder.")
@@ -30,10 +34,12 @@ def rate_share(progress: float, warmup_share: float) -> float:
     return min(progress / warmup_share, (1 - progress) / (1 - warmup_share))
 
 
-def descend(loss: Tensor, model: nn.Module, optimizer: torch.optim.Optimizer, max_gradient_norm: float) -> float:
-    optimizer.zero_grad()
-    loss.backward()
-    if not nn.utils.clip_grad_norm_(model.parameters(), max_gradient_norm).isfinite():
+def descend(optimizer: torch.optim.Optimizer, learning_rate: float, max_gradient_norm: float = math.inf) -> None:
+    """Apply the gradients that have gathered, and clear them. A group's `speed` multiplies its rate."""
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    if not nn.utils.clip_grad_norm_(parameters, max_gradient_norm).isfinite():
         raise TrainingError("Training diverged: a gradient is not finite. Lower the learning rate.")
+    for group in optimizer.param_groups:
+        group["lr"] = learning_rate * group.get("speed", 1)
     optimizer.step()
-    return loss.item()
+    optimizer.zero_grad()

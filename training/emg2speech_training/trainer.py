@@ -1,95 +1,149 @@
-"""Fit an encoder to a corpus, resumably."""
+"""Fit an encoder to a corpus, resumably, in one process or in several."""
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from emg2speech_export.checkpoints.own import Checkpoint
-from emg2speech_export.models.encoder import Encoder
-from emg2speech_training import runs
-from emg2speech_training.batches import augment, group, pack
+from emg2speech_export.checkpoints.recognize import load_checkpoint
+from emg2speech_training import processes, runs
+from emg2speech_training.augmentation import augment
+from emg2speech_training.batches import group, pack
 from emg2speech_training.corpus import Corpus
 from emg2speech_training.errors import CorpusError, TrainingError
-from emg2speech_training.features import Example, Features, extract
-from emg2speech_training.losses import frame_losses
+from emg2speech_training.features import Features, Stored, extract
+from emg2speech_training.losses import Objective
 from emg2speech_training.recipe import Recipe
+from emg2speech_training.starting import starting_point
 
 
-def fit(corpus: Corpus, recipe: Recipe, run: Path, *, log: Callable[[str], None] = print) -> Path:
+def fit(
+    corpus: Corpus, recipe: Recipe, run: Path, *, initial: Path | None = None, log: Callable[[str], None] = print
+) -> Path:
     """Train, or carry on from `run/last.pt`. Returns the checkpoint with the lowest validation loss."""
-    best_path, last_path = run / "best.pt", run / "last.pt"
-    identity, saved = runs.resume(last_path, recipe, corpus.rig, corpus.utterances)
-    if not saved and best_path.exists():
-        raise TrainingError(f"{run} has a best.pt but no last.pt to resume from. Name a new folder.")
+    with processes.joined() as place:
+        if recipe.shards % place.count:
+            raise TrainingError(
+                f"{place.count} processes cannot share {recipe.shards} shards. Set the recipe's shards."
+            )
+        start = load_checkpoint(initial)[0] if initial else None
+        identity, saved = runs.resume(run / "last.pt", recipe, corpus.rig, corpus.utterances, initial)
+        if not saved and (run / "best.pt").exists():
+            raise TrainingError(f"{run} has a best.pt but no last.pt to resume from. Name a new folder.")
+        causal = (start.encoder.config if start else recipe.model).causal
+        with place.first_goes_first():
+            features = extract(corpus, run / "features", causal=causal, with_silent=recipe.silent)
+        training, validation = _split(features.utterances, recipe)
+        checkpoint = Checkpoint.from_dict(saved, run) if saved else starting_point(features, training, recipe, start)
+        objective = Objective(checkpoint.encoder, recipe).to(place.device)
+        model = DistributedDataParallel(objective) if place.count > 1 else objective
+        trainer = _Trainer(model, _optimizer(objective, recipe), features, recipe, place)
+        state = saved["training"] if saved else {"identity": identity, "epochs": 0, "best": math.inf}
+        if saved:
+            trainer.optimizer.load_state_dict(state["optimizer"])
 
-    features = extract(corpus, causal=recipe.model.causal)
-    training, validation = _split(features.examples, recipe)
-    checkpoint = Checkpoint.from_dict(saved, last_path) if saved else _untrained(features, training, recipe)
-    encoder = checkpoint.encoder.to(runs.training_device())
-    optimizer = _optimizer(encoder, recipe)
-    done, best = 0, math.inf
+        def save_last() -> None:
+            checkpoint.save(run / "last.pt", training=state | {"optimizer": trainer.optimizer.state_dict()})
 
-    def save_last() -> None:
-        state = {"identity": identity, "epochs": done, "best": best, "optimizer": optimizer.state_dict()}
-        checkpoint.save(last_path, training=state)
-
-    if saved:
-        done, best = saved["training"]["epochs"], saved["training"]["best"]
-        optimizer.load_state_dict(saved["training"]["optimizer"])
-    else:
-        save_last()
-    log(
-        f"{sum(p.numel() for p in encoder.parameters()):,} parameters; {len(training)} training and "
-        f"{len(validation)} validation utterances; {done} of {recipe.epochs} epochs done."
-    )
-    while done < recipe.epochs:
-        started = time.monotonic()
-        loss = _train_epoch(encoder, optimizer, training, recipe, done)
-        distance, phone = _validate(encoder, validation)
-        done += 1
-        if (score := distance + recipe.phone_weight * phone) < best:
-            best = score
-            checkpoint.save(best_path)
+        if place.rank:
+            for epoch in range(state["epochs"], recipe.epochs):
+                trainer.train(training, epoch)
+            return run / "best.pt"
         save_last()
         log(
-            f"Epoch {done}: loss {loss:.3f}; validation distance {distance:.3f}, phone {phone:.3f}; "
-            f"{time.monotonic() - started:.0f} s"
+            f"{sum(p.numel() for p in objective.parameters()):,} parameters; {len(training)} training and "
+            f"{len(validation)} validation utterances; {state['epochs']} of {recipe.epochs} epochs done."
         )
-    return best_path
+        with SummaryWriter(run / "curves", purge_step=state["epochs"] + 1) as curves:
+            for epoch in range(state["epochs"], recipe.epochs):
+                started, losses = time.monotonic(), {"training": trainer.train(training, epoch)}
+                losses["validation"] = scores = _validate(objective, features, validation, place.device)
+                if (score := sum(scores.values())) < state["best"]:
+                    checkpoint.save(run / "best.pt")
+                state |= {"epochs": epoch + 1, "best": min(score, state["best"])}
+                save_last()
+                for split, values in losses.items():
+                    for name, value in values.items():
+                        curves.add_scalar(f"{name}/{split}", value, epoch + 1)
+                parts = (
+                    f"{split} " + ", ".join(f"{k} {v:.3f}" for k, v in values.items())
+                    for split, values in losses.items()
+                )
+                log(f"Epoch {epoch + 1}: {'; '.join(parts)}; {time.monotonic() - started:.0f} s")
+    return run / "best.pt"
 
 
-def _split(examples: Sequence[Example], recipe: Recipe) -> tuple[list[Example], list[Example]]:
-    held_out = {index for index, example in enumerate(examples) if example.utterance.split == "validation"}
+@dataclass(frozen=True)
+class _Trainer:
+    model: nn.Module
+    optimizer: torch.optim.Optimizer
+    features: Features
+    recipe: Recipe
+    place: processes.Place
+
+    def train(self, utterances: Sequence[Stored], epoch: int) -> dict[str, float]:
+        """One epoch. Returns the mean losses of this process's shards.
+
+        A step is a fixed number of shards, each with its own seed and its own batch statistics. So its
+        gradient is the same however many processes share them, and after a resume.
+        """
+        recipe, place = self.recipe, self.place
+        order = np.random.default_rng([recipe.seed, epoch]).permutation(len(utterances))
+        shards = list(group([utterances[index] for index in order], recipe.batch_frames // recipe.shards))
+        steps, totals = math.ceil(len(shards) / recipe.shards), Counter[str]()
+        self.model.train()
+        for step in tqdm(range(steps), unit="batch", leave=False, disable=bool(place.rank) or None):
+            numbers = range(step * recipe.shards, (step + 1) * recipe.shards)
+            frames = {n: sum(stored.target_frames for stored in shards[n % len(shards)]) for n in numbers}
+            for number in (own := numbers[place.rank :: place.count]):
+                # DistributedDataParallel averages over processes, once, after the last shard.
+                with self.model.no_sync() if place.count > 1 and number != own[-1] else nullcontext():  # type: ignore[operator]
+                    losses = self._losses(shards[number % len(shards)], epoch, number)
+                    share = place.count * frames[number] / sum(frames.values())
+                    (share * torch.stack(list(losses.values())).sum()).backward()
+                totals.update({name: share * loss.item() / steps for name, loss in losses.items()})
+            rate = recipe.learning_rate * runs.rate_share(
+                (epoch + (step + 0.5) / steps) / recipe.epochs, recipe.warmup_share
+            )
+            runs.descend(self.optimizer, rate, recipe.max_gradient_norm)
+        return dict(totals)
+
+    def _losses(self, shard: Sequence[Stored], epoch: int, number: int) -> dict[str, torch.Tensor]:
+        rng = np.random.default_rng([self.recipe.seed, epoch, number + 1])
+        torch.manual_seed(int(rng.integers(2**63)))
+        examples = [augment(self.features.load(stored), self.recipe, rng) for stored in shard]
+        batch = pack(examples, self.recipe.row_frames, self.place.device)
+        losses: dict[str, torch.Tensor] = self.model(batch, with_chaos=epoch + 1 >= self.recipe.chaos_from_epoch)
+        return losses
+
+
+def _split(utterances: Sequence[Stored], recipe: Recipe) -> tuple[list[Stored], list[Stored]]:
+    held_out = {stored.utterance.key for stored in utterances if stored.utterance.split == "validation"}
     if not held_out:
         # Whole sentences are held out, since a corpus may say one several times.
-        keys = [example.utterance.text.casefold() or example.utterance.emg for example in examples]
-        shuffled = np.random.default_rng(recipe.seed).permutation(sorted(set(keys)))
-        chosen = set(shuffled[: math.ceil(recipe.validation_share * len(shuffled))])
-        held_out = {index for index, key in enumerate(keys) if key in chosen}
-    if len(held_out) == len(examples):
+        keys = np.random.default_rng(recipe.seed).permutation(sorted({stored.utterance.key for stored in utterances}))
+        held_out = set(keys[: math.ceil(recipe.validation_share * len(keys))])
+    training = [stored for stored in utterances if stored.utterance.key not in held_out]
+    if not training:
         raise CorpusError("Training needs at least two different sentences, to validate on one of them.")
-    return [e for i, e in enumerate(examples) if i not in held_out], [examples[i] for i in sorted(held_out)]
+    return training, [stored for stored in utterances if stored.utterance.key in held_out]
 
 
-def _untrained(features: Features, training: Sequence[Example], recipe: Recipe) -> Checkpoint:
-    torch.manual_seed(recipe.seed)
-    config = replace(recipe.model, channels=features.input.channels, phones=len(features.phones))
-    encoder = Encoder(config)
-    mels = torch.from_numpy(np.concatenate([example.mel for example in training]))
-    encoder.mel_mean, encoder.mel_std = mels.mean(0), mels.std()
-    return Checkpoint(encoder, features.input, features.preprocessing, features.phones)
-
-
-def _optimizer(encoder: Encoder, recipe: Recipe) -> torch.optim.Optimizer:
+def _optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     # Decay would pull norms, biases and Mamba's time constants away from their scale.
-    groups: dict[bool, list[torch.nn.Parameter]] = {True: [], False: []}
-    for name, parameter in encoder.named_parameters():
+    groups: dict[bool, list[nn.Parameter]] = {True: [], False: []}
+    for name, parameter in model.named_parameters():
         groups[parameter.ndim > 1 and not name.endswith("A_log")].append(parameter)
     return torch.optim.AdamW(
         [{"params": group, "weight_decay": recipe.weight_decay * decays} for decays, group in groups.items()],
@@ -97,41 +151,14 @@ def _optimizer(encoder: Encoder, recipe: Recipe) -> torch.optim.Optimizer:
     )
 
 
-def _train_epoch(
-    encoder: Encoder,
-    optimizer: torch.optim.Optimizer,
-    examples: Sequence[Example],
-    recipe: Recipe,
-    epoch: int,
-) -> float:
-    # Each epoch has its own seed, so a resumed run draws what an unbroken one would.
-    rng = np.random.default_rng([recipe.seed, epoch])
-    torch.manual_seed(int(rng.integers(2**63)))
-    groups = list(group([examples[index] for index in rng.permutation(len(examples))], recipe.batch_frames))
-    encoder.train()
-    total = 0.0
-    for step, members in enumerate(tqdm(groups, unit="batch", leave=False, disable=None)):
-        progress = (epoch + (step + 0.5) / len(groups)) / recipe.epochs
-        rate = runs.rate_share(progress, recipe.warmup_share)
-        for parameters in optimizer.param_groups:
-            parameters["lr"] = recipe.learning_rate * rate
-        varied = [
-            replace(member, emg=augment(member.emg, recipe.max_shift, recipe.gain_jitter, rng)) for member in members
-        ]
-        batch = pack(varied, recipe.row_frames, encoder.mel_mean.device)
-        loss = frame_losses(encoder, batch).total(recipe.phone_weight)
-        total += runs.descend(loss, encoder, optimizer, recipe.max_gradient_norm)
-    return total / len(groups)
-
-
 @torch.no_grad()
-def _validate(encoder: Encoder, examples: Sequence[Example]) -> tuple[float, float]:
-    """The mean distance and phone loss, each utterance in one piece as it will be spoken."""
-    encoder.eval()
-    lengths = [len(example.mel) for example in examples]
-    losses = [
-        [loss.item() for loss in frame_losses(encoder, pack([example], length, encoder.mel_mean.device))]
-        for example, length in zip(examples, lengths, strict=True)
-    ]
-    distance, phone = np.average(losses, axis=0, weights=lengths)
-    return float(distance), float(phone)
+def _validate(
+    objective: Objective, features: Features, utterances: Sequence[Stored], device: torch.device
+) -> dict[str, float]:
+    """Each utterance in one piece, as it will be spoken. Without the chaos losses, so that all epochs compare."""
+    objective.eval()
+    totals, frames = Counter[str](), sum(stored.target_frames for stored in utterances)
+    for stored in utterances:
+        losses = objective(pack([features.load(stored)], stored.frames, device), with_chaos=False)
+        totals.update({name: loss.item() * stored.target_frames / frames for name, loss in losses.items()})
+    return dict(totals)

@@ -11,7 +11,7 @@ from emg2speech_export.checkpoints.weights import with_weights
 from emg2speech_export.errors import CheckpointError
 from emg2speech_export.models.hifigan import HifiGan, HifiGanConfig
 
-_MEL_SETTINGS = {
+MEL_SETTINGS = {
     "sampling_rate": mel.SAMPLE_RATE_HZ,
     "num_mels": mel.BINS,
     "n_fft": mel.FFT_SIZE,
@@ -30,7 +30,7 @@ def hifigan_from_dict(generator: dict[str, Any], path: Path) -> HifiGan:
 def _read_config(path: Path) -> HifiGanConfig:
     try:
         settings = msgspec.json.decode(path.read_text("utf-8-sig"), type=dict[str, Any])
-        for key, expected in _MEL_SETTINGS.items():
+        for key, expected in MEL_SETTINGS.items():
             if settings.get(key, expected) != expected:
                 raise ValueError(f"its {key} is {settings[key]}, but the encoder's mels have {expected}")
         return msgspec.convert(settings, HifiGanConfig)

@@ -1,18 +1,15 @@
 """Our own checkpoints: weights, with everything that export needs to know."""
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-import torch
 from torch import nn
 
-from emg2speech.atomic import replacing
 from emg2speech.preprocessing import InputSpec, Preprocessing
 from emg2speech.schema import Schema
-from emg2speech_export.checkpoints.weights import with_weights
+from emg2speech_export.checkpoints.weights import save_dict, with_weights
 from emg2speech_export.errors import CheckpointError
 from emg2speech_export.models.config import EncoderConfig
 from emg2speech_export.models.encoder import Encoder
@@ -75,10 +72,7 @@ def _save(path: Path, settings: _Settings, model: nn.Module, training: dict[str,
         "weights": model.state_dict(),
         "training": training,
     }
-    # torch.save reports a full disk as a failed assertion, so Python does the writing.
-    torch.save(content, buffer := io.BytesIO())
-    with replacing(path) as draft:
-        draft.write_bytes(buffer.getbuffer())
+    save_dict(content, path)
 
 
 def _parse(content: dict[str, Any], kind: type[_Kind], path: Path) -> tuple[_Kind, dict[str, Any]]:

@@ -1,5 +1,6 @@
-"""Load tensors from a user's file, and fit them into a model."""
+"""Load and save files of tensors, and fit them into a model."""
 
+import io
 import pickle
 import re
 import warnings
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from emg2speech.atomic import replacing
 from emg2speech_export.errors import CheckpointError
 
 _Model = TypeVar("_Model", bound=nn.Module)
@@ -31,6 +33,13 @@ def load_dict(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict) or not all(isinstance(key, str) for key in content):
         raise CheckpointError(f"{path} holds a {type(content).__name__}, but a checkpoint is a dict of names.")
     return content
+
+
+def save_dict(content: dict[str, Any], path: Path) -> None:
+    # torch.save reports a full disk as a failed assertion, so Python does the writing.
+    torch.save(content, buffer := io.BytesIO())
+    with replacing(path) as draft:
+        draft.write_bytes(buffer.getbuffer())
 
 
 def with_weights(build: Callable[[], _Model], weights: Mapping[str, Any], path: Path) -> _Model:

@@ -72,9 +72,9 @@ class LightVocoder(nn.Module):
         self.noise_head = nn.Linear(width, NOISE_BINS)
         self.refine = nn.Sequential(nn.Linear(2 * len(_PROBES) + 2, 24), nn.ReLU(), nn.Linear(24, 1))
         self.harmonics, self.noise = Harmonics(config.harmonics), Noise()
-        pitches = torch.linspace(math.log(_LOWEST_PITCH_HZ), math.log(_HIGHEST_PITCH_HZ), _PITCH_BINS)
-        self.register_buffer("log_pitches", pitches)
-        position = _mel_position(torch.linspace(0, mel.SAMPLE_RATE_HZ / 2, NOISE_BINS))
+        step = math.log(_HIGHEST_PITCH_HZ / _LOWEST_PITCH_HZ) / (_PITCH_BINS - 1)
+        self.register_buffer("log_pitches", math.log(_LOWEST_PITCH_HZ) + step * torch.arange(_PITCH_BINS))
+        position = _mel_position(torch.arange(NOISE_BINS) * mel.FRAME_RATE_HZ / 2)
         self.register_buffer("to_noise_bins", (1 - (torch.arange(mel.BINS)[:, None] - position).abs()).relu())
         for head in (self.envelope_head, self.noise_head):
             nn.init.zeros_(head.weight)

@@ -34,8 +34,9 @@ class Mamba(nn.Module):
         """(batch, time, width) in and out."""
         x, z = self.in_proj(frames.values).chunk(2, dim=2)
         x = convolve(self.conv1d, replace(frames, values=x).transposed(), carry).transposed().values
+        device = x.device.type
         # LyRIC's squares and the scan's sums would overflow fp16.
-        with torch.autocast("cuda", enabled=False) if x.is_cuda else nullcontext():
+        with torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext():
             return replace(frames, values=self._scan(x.to(self.D.dtype), z, frames.mask, carry))
 
     def _scan(self, x: Tensor, z: Tensor, mask: Tensor, carry: Carry) -> Tensor:

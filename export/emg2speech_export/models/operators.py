@@ -1,5 +1,8 @@
 """The two custom operators in PyTorch. Each call becomes one ONNX node on export, and one kernel on CUDA."""
 
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -43,6 +46,8 @@ def selective_scan(
         return out, last
     if _takes_kernels(x):
         return scan_kernel(x, dt, a, b, c, d, z, state, lyric=lyric)
+    if x.is_cuda and (fused := _mamba_ssm_scan()) and not state.any():
+        return scan_by_mamba_ssm(fused, x, dt, a, b, c, d, z, lyric=lyric)
     step = functional.softplus(dt)
     time_first = (tensor.transpose(0, 1).contiguous() for tensor in (step, step * x, b, c))
     read, last = _Recurrence.apply(*time_first, a, state)  # type: ignore[no-untyped-call]
@@ -149,3 +154,21 @@ def attention_kernel(*inputs: Tensor, scale: float) -> Tensor:
 def _takes_kernels(x: Tensor) -> bool:
     """The kernels have no backward pass, so training uses the PyTorch forms."""
     return x.is_cuda and not torch.is_grad_enabled() and find_spec("triton") is not None
+
+
+def scan_by_mamba_ssm(scan: Callable[..., Any], *inputs: Tensor, lyric: bool) -> tuple[Tensor, Tensor]:
+    """Its kernel has a backward pass, but starts only from zero and knows only SiLU, so the gate is left out of it."""
+    x, dt, a, b, c, d, z = inputs
+    read, last = scan(
+        *(tensor.mT.contiguous() for tensor in (x, dt, a, b, c)), d, delta_softplus=True, return_last_state=True
+    )
+    return read.mT * activate(z, lyric=lyric), last.mT
+
+
+@cache
+def _mamba_ssm_scan() -> Callable[..., Any] | None:
+    try:
+        scan: Callable[..., Any] = import_module("mamba_ssm.ops.selective_scan_interface").selective_scan_fn
+    except ImportError:
+        return None
+    return scan

@@ -1,0 +1,1 @@
+"""Measuring bundles on a corpus, as the papers do."""

@@ -1,0 +1,105 @@
+"""Evaluations as a table, as JSON, and as one HTML page that needs no other file."""
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import msgspec
+import numpy as np
+from matplotlib.image import imsave
+
+from emg2speech import Audio, mel
+from emg2speech.atomic import replacing
+from emg2speech_training.evaluation import metrics
+from emg2speech_training.evaluation.evaluate import CONDITIONS, Estimate, Evaluation
+
+_ERROR_NAMES = {"wer": "Word errors", "cer": "Character errors"}
+_LOG_MEL_RANGE = 9
+
+
+@dataclass(frozen=True)
+class Report:
+    corpus: str
+    rows: str  # Which ones.
+    recognizer: str | None
+    evaluations: Sequence[Evaluation]
+
+    def table(self) -> list[list[str]]:
+        """A column for each bundle, under a heading row."""
+        first, each = self.evaluations[0], self.evaluations
+        lines = [["", *(e.bundle for e in each)]]
+        lines += [
+            [f"{_ERROR_NAMES[n]} (%)", *(_shown(e.error_rates[n], 100, 1) for e in each)] for n in first.error_rates
+        ]
+        for name, label in metrics.NAMES.items():
+            digits = 3 if name == "stoi" else 2
+            lines += [
+                [f"{label}, {c}", *(_shown(e.scores[c][name], 1, digits) for e in each)]
+                for c in CONDITIONS
+                if c in first.scores
+            ]
+        return [
+            *lines,
+            ["Parameters (millions)", *(" + ".join(f"{n / 1e6:.2f}" for n in e.parameters.values()) for e in each)],
+            [
+                "GFLOP a second of speech",
+                *(" + ".join(f"{n:.2f}" for n in e.gigaflops_per_second.values()) for e in each),
+            ],
+            ["Real-time factor", *(f"{e.real_time_factor:.3f} on {e.engine}" for e in each)],
+        ]
+
+    def __str__(self) -> str:
+        widths = [max(map(len, column)) for column in zip(*self.table(), strict=True)]
+        lines = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in self.table())
+        return "\n".join(
+            [f"{self.rows} of {self.corpus}; recogniser {self.recognizer or 'none'}; 95% intervals", *lines]
+        )
+
+    def write(self, folder: Path, recorded: Sequence[Audio], spoken: Sequence[Sequence[Audio]]) -> None:
+        environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+        environment.filters |= {"sound": _sound, "picture": _picture}
+        template = environment.from_string(Path(__file__).with_name("report.html").read_text("utf-8"))
+        page = template.render(report=self, order=self._worst_first(), recorded=recorded, spoken=spoken)
+        for name, content in (
+            ("results.json", msgspec.json.format(msgspec.json.encode(self))),
+            ("report.html", page.encode()),
+        ):
+            with replacing(folder / name) as draft:
+                draft.write_bytes(content)
+
+    def _worst_first(self) -> list[int]:
+        """By the first bundle's character errors, and then by its aligned STOI."""
+
+        def merit(index: int) -> tuple[float, float]:
+            row = self.evaluations[0].rows[index]
+            errors, length = row.errors.get("cer", (0, 1))
+            return -errors / max(length, 1), float(np.nan_to_num(row.scores["aligned"]["stoi"]))
+
+        return sorted(range(len(self.evaluations[0].rows)), key=merit)
+
+
+def _shown(value: Estimate, scale: int, digits: int) -> str:
+    mean, low, high = (f"{scale * number:.{digits}f}" for number in (value.mean, value.low, value.high))
+    return "no value" if math.isnan(value.mean) else f"{mean} ({low} to {high})"
+
+
+def _sound(audio: Audio) -> str:
+    return f"data:audio/flac;base64,{base64.b64encode(audio.encoded('FLAC')).decode()}"
+
+
+def _picture(audio: Audio) -> str:
+    log_mel = mel.log_mel(audio.resampled(mel.SAMPLE_RATE_HZ).samples).T
+    imsave(
+        content := io.BytesIO(),
+        log_mel,
+        log_mel.max() - _LOG_MEL_RANGE,
+        cmap="magma",
+        format="png",
+        origin="lower",
+        metadata={"Software": None},
+    )
+    return f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"

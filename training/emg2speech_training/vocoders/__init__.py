@@ -1,0 +1,1 @@
+"""Training the light vocoder, and fine-tuning HiFi-GAN."""
