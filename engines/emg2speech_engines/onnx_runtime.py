@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from emg2speech_engines.cuda.gpu import find_gpu
 from emg2speech_engines.graph import NEXT_STATE, OUTPUT, Arrays, GraphError
 
 CUDA_PROVIDER = "CUDAExecutionProvider"
@@ -74,11 +75,12 @@ class CudaGraph:
 
 
 def prepare_cuda() -> str:
-    """Load the CUDA libraries that pip installed, and name the runtime."""
+    """Load the CUDA libraries that pip installed, and name the runtime and the GPU."""
     if CUDA_PROVIDER not in onnxruntime.get_available_providers():
         raise GraphError(f"the installed onnxruntime has no CUDA provider. Run: {SWAP_COMMAND}")
+    gpu = find_gpu()
     onnxruntime.preload_dlls()
-    return f"onnxruntime-gpu {onnxruntime.__version__}"
+    return f"onnxruntime-gpu {onnxruntime.__version__} on {gpu}"
 
 
 def _options(threads: int) -> onnxruntime.SessionOptions:

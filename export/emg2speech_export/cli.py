@@ -1,5 +1,6 @@
 """The `emg2speech-export` command."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,7 +48,7 @@ def main(
     if source.is_dir() and (not target or vocoder or normalizers or config or calibrate):
         raise click.ClickException(f"{source} is a folder. Give a checkpoint file, or a bundle with only --target.")
     if not source.is_dir() and not output:
-        raise click.ClickException(f"Name the bundle to write: emg2speech-export {source} -o BUNDLE")
+        raise click.ClickException(f"Name the bundle to write: emg2speech-export {shlex.quote(str(source))} -o BUNDLE")
     if not target and (builder or precision or no_plugins):
         raise click.ClickException("--builder, --precision and --no-plugins are about engines. Give --target too.")
 

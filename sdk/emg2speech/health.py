@@ -26,7 +26,9 @@ def faulty_channels(signal: Float64) -> dict[int, str]:
 
 
 def channel_label(recording: Recording, index: int) -> str:
-    return recording.channel_names[index] if recording.channel_names else str(index)
+    """A file's own text, with nothing in it that a terminal would obey."""
+    name = recording.channel_names[index] if recording.channel_names else str(index)
+    return name if name.isprintable() else repr(name)
 
 
 def findings(recording: Recording, signal: Float64, rate_hz: float | None, *, ignored: set[int]) -> list[str]:

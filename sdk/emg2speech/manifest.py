@@ -7,7 +7,7 @@ import msgspec
 
 from emg2speech.preprocessing import InputSpec, Preprocessing
 from emg2speech.runners import Runner, StatefulRunner, WholeRunner, WindowedRunner
-from emg2speech.schema import Count, Index, Schema
+from emg2speech.schema import Count, Schema
 from emg2speech_engines.graph import Graph
 from emg2speech_engines.tensorrt.libraries import Build
 
@@ -16,6 +16,7 @@ MANIFEST = "manifest.json"
 
 # One plain name, so that no path can leave the bundle.
 FileName = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.-]*\Z")]
+Reach = Annotated[int, msgspec.Meta(ge=0, le=10_000)]  # Two minutes of frames.
 
 
 class _Variant(Schema, frozen=True, tag_field="variant"):
@@ -101,7 +102,7 @@ class _Stage(Schema, frozen=True, kw_only=True, tag_field="kind"):
 class Stateful(_Stage, frozen=True, kw_only=True, tag="stateful"):
     """Frames, a mask and state go in. Frames and state come out, `delay_frames` late."""
 
-    delay_frames: Index
+    delay_frames: Reach
     block_frames: Count
     state_size: Annotated[int, msgspec.Meta(ge=1, le=100_000_000)]
 
@@ -112,8 +113,8 @@ class Stateful(_Stage, frozen=True, kw_only=True, tag="stateful"):
 class Windowed(_Stage, frozen=True, kw_only=True, tag="windowed"):
     """Each output frame depends on this much input either side, so overlapping blocks are exact."""
 
-    left_frames: Index
-    right_frames: Index
+    left_frames: Reach
+    right_frames: Reach
     block_frames: Count
     # The same model, for live use: it computes no context twice.
     streaming: Stateful | None = None

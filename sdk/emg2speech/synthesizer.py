@@ -2,6 +2,7 @@
 
 import logging
 import os
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -52,6 +53,8 @@ class Synthesizer:
         pipeline = model if isinstance(model, Pipeline) else load_pipeline(model, engine, self.threads, cache_dir)
         self._steps = list(pipeline.steps)
         self._loaded = replace(pipeline, steps=self._steps)
+        # A GPU's memory is also freed when this and its streams are dropped, or at exit while CUDA is still there.
+        self._release = weakref.finalize(self._loaded, pipeline.close)
         self._delays = [step.live_runner.delay_frames for step in pipeline.steps]
         self.name: str = pipeline.name
         self.input: InputSpec = pipeline.input
@@ -100,7 +103,7 @@ class Synthesizer:
     def close(self) -> None:
         """Free the weights, the threads and any GPU memory. Its streams end too."""
         self._steps.clear()
-        self._loaded.close()
+        self._release()
 
     def __enter__(self) -> Self:
         return self

@@ -191,9 +191,9 @@ def test_cuda_binds_its_buffers_and_never_falls_back(gpu, small_bundle, hello, m
 
 
 @no_gpu
-@pytest.mark.parametrize("engine", ["cuda", "tensorrt"])
-def test_without_a_gpu_a_named_engine_fails_in_one_line(engine, tmp_path):
-    fails(cli.main, "synth", HELLO, "-o", tmp_path / "out.wav", "--engine", engine, saying="no NVIDIA driver")
+@pytest.mark.parametrize(("engine", "cause"), [("cuda", "no CUDA provider"), ("tensorrt", "no NVIDIA driver")])
+def test_without_a_gpu_a_named_engine_fails_in_one_line(engine, cause, tmp_path):
+    fails(cli.main, "synth", HELLO, "-o", tmp_path / "out.wav", "--engine", engine, saying=cause)
     assert "engine cpu" in succeeds(cli.main, "synth", HELLO, "-o", tmp_path / "out.wav").stderr
 
 

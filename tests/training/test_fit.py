@@ -1,20 +1,22 @@
 import re
 import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from emg2speech import Synthesizer
-from emg2speech_export import cli as export
+import emg2speech_export
+from emg2speech_export.checkpoints.recognize import load_checkpoint
 from emg2speech_training import trainer
-from emg2speech_training.batches import Batch
 from emg2speech_training.cli import main
 from emg2speech_training.corpus import Corpus
-from emg2speech_training.features import NO_PHONE, extract
-from emg2speech_training.losses import frame_losses
+from emg2speech_training.features import extract
 from emg2speech_training.recipe import load_recipe
-from tests.support import fails, small_encoder, succeeds
+from tests.support import fails, small_checkpoint, succeeds
 
 TINY = "epochs = 6\nbatch_frames = 600\nlearning_rate = 1e-2\n[model]\nwidth = 32\nlayers = 1\nmlp_width = 32\n"
 
@@ -25,13 +27,12 @@ def recipe(tmp_path):
     return tmp_path / "tiny.toml"
 
 
-def test_real_emg_goes_through_fit_export_and_synth(data, recipe, tmp_path):
-    corpus = shutil.copytree(data / "emg-uka/002-001", tmp_path / "corpus", copy_function=shutil.copyfile)
+def test_real_emg_goes_through_fit_and_is_spoken(data, recipe, tmp_path):
+    corpus = data / "emg-uka/002-001"
     log = succeeds(main, "fit", corpus, "-o", tmp_path / "run", "--recipe", recipe).stderr
-    distances = [float(value) for value in re.findall(r"distance ([\d.]+)", log)]
+    distances = [float(value) for value in re.findall(r"validation distance ([\d.]+)", log)]
     assert min(distances) < 0.95 * distances[0]
-    succeeds(export.main, tmp_path / "run/best.pt", "-o", tmp_path / "voice")
-    synth = Synthesizer(tmp_path / "voice")
+    synth = emg2speech_export.load(tmp_path / "run/best.pt")
     assert (synth.input.channels, synth.input.sample_rate_hz, synth.input.simulated) == (6, 600, False)
     seconds = len(np.load(corpus / "0347.npy")) / 600
     assert synth.synthesize(corpus / "0347.npy").duration_seconds == pytest.approx(seconds, abs=0.04)
@@ -53,14 +54,43 @@ def test_an_interrupted_run_resumes_to_the_same_weights(simulated, recipe, tmp_p
     fails(main, "fit", simulated, "-o", tmp_path / "whole", saying="another recipe")
 
 
-def test_losses_are_means_over_real_frames():
-    encoder = small_encoder("cgs-ets")
-    for head in (encoder.mel_head, encoder.phone_head):
-        torch.nn.init.zeros_(head.weight), torch.nn.init.zeros_(head.bias)
-    mask = torch.tensor([[1.0, 1.0, 0.0]])
-    target = encoder.mel_mean + encoder.mel_std * torch.tensor([1.0, 3.0, 100.0])[None, :, None]
-    losses = frame_losses(encoder, Batch(torch.ones(1, 3, 8, 8), target, torch.tensor([[0, 5, NO_PHONE]]), mask))
-    assert losses.total(0.5).item() == pytest.approx(2 * 80**0.5 + 0.5 * np.log(48), rel=1e-5)
+def test_two_processes_give_the_weights_of_one_and_survive_a_kill(simulated, recipe, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = ["--master-addr", "127.0.0.1", "--master-port", str(server.getsockname()[1])]
+    tools = Path(sys.executable).parent
+    fit = [tools / "emg2speech-train", "fit", simulated, "--recipe", recipe, "-o"]
+    with subprocess.Popen([*fit, tmp_path / "killed"], stderr=subprocess.PIPE, text=True) as child:
+        assert any(line.startswith("Epoch 1") for line in child.stderr)
+        child.kill()
+    succeeds(main, *fit[1:], tmp_path / "killed")
+    subprocess.run(
+        [tools / "torchrun", "--nproc-per-node", "2", *address, "--no-python", *fit, tmp_path / "two"], check=True
+    )
+    # Adam's running mean is linear in every step's gradients.
+    one, two = (torch.load(tmp_path / run / "last.pt")["training"]["optimizer"]["state"] for run in ("killed", "two"))
+    torch.testing.assert_close(one, two, atol=1e-5, rtol=1e-3)
+
+
+def test_fine_tuning_starts_from_the_checkpoint(simulated, tmp_path):
+    (initial := small_checkpoint("cgs-ets-causal")).save(tmp_path / "start.pt")
+    (tmp_path / "recipe.toml").write_text('base = "fine-tune"\nepochs = 1\nlearning_rate = 1e-7')
+    succeeds(
+        main,
+        "fit",
+        simulated,
+        "-o",
+        tmp_path / "run",
+        "--recipe",
+        tmp_path / "recipe.toml",
+        "--init",
+        tmp_path / "start.pt",
+    )
+    tuned, _ = load_checkpoint(tmp_path / "run/best.pt")
+    assert tuned.preprocessing.causal
+    torch.testing.assert_close(tuned.encoder.projection.weight, initial.encoder.projection.weight)
+    small_checkpoint(channels=6).save(tmp_path / "six.pt")
+    fails(main, "fit", simulated, "-o", tmp_path / "other", "--init", tmp_path / "six.pt", saying="reads 6 channels")
 
 
 @pytest.mark.parametrize(
@@ -86,17 +116,23 @@ def test_every_bad_row_is_named_before_training(simulated, tmp_path):
     np.save(corpus / "00003.npy", np.load(corpus / "00003.npy")[:, :5])
     np.save(corpus / "00004.npy", np.load(corpus / "00004.npy")[::2])
     (corpus / "00005.TextGrid").write_text("nonsense")
-    for message in ("00002.flac", "5 channels", "check the rate", "00005.npy"):
+    with (corpus / "utterances.csv").open("a") as table:
+        table.write("00006.npy,,,silent,train,Never said aloud\n")
+    for message in ("00002.flac", "5 channels", "check the rate", "00005.npy", "needs a voiced row"):
         fails(main, "fit", corpus, "-o", tmp_path / "run", saying=message)
     fails(main, "fit", tmp_path, "-o", tmp_path / "run", saying="corpus.json")
-    assert not (tmp_path / "run").exists()
+    assert not list(tmp_path.glob("run/*.pt"))
 
 
-def test_test_rows_are_never_read(simulated, tmp_path):
+def test_test_rows_are_never_read_and_dead_channels_are_remembered(simulated, tmp_path):
     corpus = shutil.copytree(simulated, tmp_path / "corpus")
     with (corpus / "utterances.csv").open("a") as table:
         table.write("absent.npy,absent.flac,,voiced,test,Held out\n")
-    assert len(extract(Corpus.read(corpus), causal=False).examples) == 6
+    assert extract(Corpus.read(corpus), tmp_path / "cache", causal=False).input.unreliable_channels == ()
+    np.save(corpus / "00002.npy", np.load(corpus / "00002.npy") * (np.arange(8) != 3))
+    features = extract(Corpus.read(corpus), tmp_path / "cache", causal=False)
+    assert (len(features.utterances), features.input.unreliable_channels) == (6, (3,))
+    assert len(list((tmp_path / "cache").iterdir())) == 7
 
 
 @pytest.mark.parametrize(

@@ -49,10 +49,10 @@ def test_closing_the_lips_fires_their_electrode_first_amid_hum():
     rng = np.random.default_rng(0)
     emg = muscles.record(articulators.move([Phone(0, 2, "sil"), Phone(2, 4, "p")], np.zeros(9), 1000, rng), rng)
     fast = np.diff(emg, axis=0)
-    assert fast[2100:, 1].std() > 5 * fast[:1800, 1].std()
-    assert fast[1960:2000, 1].std() > 3 * fast[:1800, 1].std()
-    assert fast[2100:, 4].std() < 1.5 * fast[:1800, 4].std()
-    hz, power = signal.welch(emg[:1800, 4], 1000, nperseg=500)
+    assert fast[2100:, 1].std() > 5 * fast[:1750, 1].std()
+    assert fast[1920:1990, 1].std() > 3 * fast[:1750, 1].std()
+    assert fast[2100:, 4].std() < 1.5 * fast[:1750, 4].std()
+    hz, power = signal.welch(emg[:1750, 4], 1000, nperseg=500)
     assert hz[hz > 10][power[hz > 10].argmax()] == 60
 
 

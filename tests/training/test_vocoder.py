@@ -7,15 +7,17 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import emg2speech_export
 from emg2speech_export import cli as export
+from emg2speech_export.checkpoints.recognize import load_vocoder
 from emg2speech_export.gpu_check.pipeline import V1
 from emg2speech_export.models.hifigan import HifiGan
 from emg2speech_export.models.light_vocoder import LightVocoder, LightVocoderConfig
 from emg2speech_export.synthetic import synthetic_mel
 from emg2speech_export.torch_graph import reference
-from emg2speech_training import vocoder_trainer
 from emg2speech_training.cli import main
 from emg2speech_training.corpus import Corpus
 from emg2speech_training.pitch import track_pitch
+from emg2speech_training.vocoders import trainer as vocoder_trainer
+from emg2speech_training.vocoders.hifigan import HifiGanTrainee
 from tests.support import fails, small_checkpoint, snr_db, succeeds
 
 
@@ -64,3 +66,15 @@ def test_training_learns_resumes_and_streams(simulated, tmp_path, monkeypatch, h
         export.main, tmp_path / "whole/vocoder.pt", "-o", tmp_path / "out", saying="holds the vocoder, not the encoder"
     )
     fails(main, "vocoder", simulated, "-o", tmp_path / "whole", "--steps", 13, saying="another recipe")
+
+
+def test_hifigan_is_fine_tuned_against_its_discriminators(simulated, data, tmp_path, monkeypatch):
+    for name, value in {"rows": 1, "predicted_rows": 1, "row_frames": 8}.items():
+        monkeypatch.setattr(HifiGanTrainee, name, value)
+    small_checkpoint().save(encoder := tmp_path / "encoder.pt")
+    start = data / "reference" / "hifigan-v3/checkpoint"
+    arguments = ["vocoder", simulated, "-o", tmp_path / "run", "--steps", 1, "--encoder", encoder, "--hifigan", start]
+    succeeds(main, *arguments)
+    before, after = (load_vocoder(path).conv_post.weight for path in (start, tmp_path / "run/vocoder.pt"))
+    assert 0 < (after - before).abs().max() < 1e-3
+    assert "1 of 1 steps done" in succeeds(main, *arguments).stderr

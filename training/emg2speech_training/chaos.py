@@ -8,8 +8,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-_FLOOR = 1e-8  # Keeps the logarithm, and its gradient, finite on silence.
-
 
 def lyapunov_exponent(
     x: Tensor, lengths: Tensor, *, dimension: int = 10, theiler: int = 10, horizon: int = 10
@@ -35,7 +33,7 @@ def lyapunov_exponent(
     steps = torch.arange(1, span, device=x.device)
     index = (points[:, None] + steps) * x.shape[1] + neighbours[:, :, None] + steps
     along = frames.flatten(1).gather(1, index.flatten(1)).view(index.shape).clamp(min=0)
-    log_distances = 0.5 * (along.unfold(2, dimension, 1).sum(3) + _FLOOR).log()
+    log_distances = _log_root(along.unfold(2, dimension, 1).sum(3))
     divergence = (log_distances * weights[:, :, None]).sum(1) / weights.sum(1, keepdim=True).clamp(min=1)
     return _slope(steps[:horizon].to(x.dtype), divergence, torch.ones_like(divergence)), weights.any(1).bool()
 
@@ -52,13 +50,18 @@ def dfa_exponents(x: Tensor, lengths: Tensor, scales: Sequence[int] = (4, 8, 16,
         detrend = torch.eye(scale, device=x.device, dtype=x.dtype) - 1 / scale - ramp.outer(ramp) / ramp.dot(ramp)
         whole = mask[:, :, scale - 1 :: scale]
         variance = ((windows @ detrend).square().mean(3) * whole).sum(2) / whole.sum(2).clamp(min=1)
-        log_fluctuations.append(0.5 * (variance + _FLOOR).log())
+        log_fluctuations.append(_log_root(variance))
     sizes = torch.tensor(scales, device=x.device, dtype=x.dtype)
     fits = (sizes <= lengths[:, None, None]).to(x.dtype)
     return _slope(sizes.log(), torch.stack(log_fluctuations, dim=2), fits), fits.sum((1, 2)) >= 2
 
 
+def _log_root(squares: Tensor) -> Tensor:
+    """Finite on silence, and so is its gradient."""
+    return 0.5 * (squares + torch.finfo(squares.dtype).eps).log()
+
+
 def _slope(x: Tensor, y: Tensor, weights: Tensor) -> Tensor:
     """Of the least-squares line along the last axis."""
     centred = weights * (x - (weights * x).sum(-1, keepdim=True) / weights.sum(-1, keepdim=True).clamp(min=1))
-    return (centred * y).sum(-1) / centred.square().sum(-1).clamp(min=_FLOOR)
+    return (centred * y).sum(-1) / centred.square().sum(-1).clamp(min=1e-8)

@@ -1,5 +1,6 @@
 """The `emg2speech-train` command."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,7 +46,7 @@ def fit(corpus: Path, output: Path, recipe: str, initial: Path | None, split_fil
     from emg2speech_training.recipe import load_recipe
 
     best = trainer.fit(open_corpus(corpus, split_file), load_recipe(recipe), output, initial=initial, log=log)
-    log(f"Done. Next: emg2speech-export {best} -o BUNDLE")
+    log(f"Done. Next: emg2speech-export {shlex.quote(str(best))} -o BUNDLE")
 
 
 @main.command()
@@ -69,7 +70,7 @@ def vocoder(
     from emg2speech_training.vocoders.trainer import fit_vocoder
 
     path = fit_vocoder(open_corpus(corpus, split_file), output, steps=steps, encoder=encoder, hifigan=hifigan, log=log)
-    log(f"Done. Next: emg2speech-export CHECKPOINT -o BUNDLE --vocoder {path}")
+    log(f"Done. Next: emg2speech-export CHECKPOINT -o BUNDLE --vocoder {shlex.quote(str(path))}")
 
 
 @main.command()

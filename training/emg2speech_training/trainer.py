@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -49,7 +50,7 @@ def fit(
         objective = Objective(checkpoint.encoder, recipe).to(place.device)
         model = DistributedDataParallel(objective) if place.count > 1 else objective
         trainer = _Trainer(model, _optimizer(objective, recipe), features, recipe, place)
-        state = saved["training"] if saved else {"identity": identity, "epochs": 0, "best": math.inf}
+        state: dict[str, Any] = saved["training"] if saved else {"identity": identity, "epochs": 0, "best": math.inf}
         if saved:
             trainer.optimizer.load_state_dict(state["optimizer"])
 

@@ -87,7 +87,7 @@ class _Rewriter:
         attributes = attributes_of(node)
         transform = cheapest(kernel, x.channels, channels, self._block_frames * x.span.rate)
         tiling = Tiling(x.span, len(transform.back), attributes["dilations"][0])
-        taps = self.op("Transpose", node.input[1], perm=[2, 1, 0])
+        taps = node.input[1]
         return signals.convolve(
             self.op,
             x,
@@ -106,13 +106,14 @@ class _Rewriter:
         stride, padding = attributes["strides"][0], attributes["pads"][0]
         count = -(-kernel // stride)
         weights = op.reshape(op("Pad", node.input[1], [0, 0, 0, 0, 0, -kernel % stride]), 0, 0, count, stride)
-        taps = op("Gather", op("Transpose", weights, perm=[2, 0, 3, 1]), list(reversed(range(count))))
+        taps = op.reshape(op("Transpose", weights, perm=[3, 1, 0, 2]), -1, x.channels, count)
 
         span = self.wanted(x.span.rate * stride, self._margins[node.output[0]])
         unpadded = op("Add", span.start, padding)
         first, skipped = op("Div", unpadded, stride), op("Mod", unpadded, stride)
         length = op("Div", op("Add", op("Add", skipped, span.length), stride - 1), stride)
         transform = cheapest(count, x.channels, stride * channels, self._block_frames * x.span.rate)
+        transform = replace(transform, kernel=transform.kernel[:, ::-1])  # Its taps run backward in time.
         tiling = Tiling(Span(x.span.rate, first, length), len(transform.back), 1)
         bias = op("Tile", self._bias(node, channels), stride)
         folded = signals.convolve(op, x, taps, bias, tiling, transform, left=count - 1, channels=stride * channels)

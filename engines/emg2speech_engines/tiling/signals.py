@@ -70,12 +70,12 @@ def convolve(
     left: int,
     channels: int,
 ) -> Signal:
-    """`taps` is (kernel, x.channels, channels). The first tap reads `left` samples back."""
+    """`taps` is (channels, x.channels, kernel). The first tap reads `left` samples back."""
     products, inputs = transform.forward.shape
     # The runtime folds this product on loading, so the file holds only the original weights.
-    weights = op("MatMul", transform.kernel, op.reshape(taps, 0, -1))
+    weights = op("Einsum", transform.kernel, taps, equation="pk,oik->pio")
     spectra = op("MatMul", transform.forward, op.reshape(_gather(op, x, tiling, inputs, left), inputs, -1))
-    mixed = op("MatMul", op.reshape(spectra, products, -1, x.channels), op.reshape(weights, 0, x.channels, channels))
+    mixed = op("MatMul", op.reshape(spectra, products, -1, x.channels), weights)
 
     tiles = op("Mul", _groups(op, tiling), tiling.dilation)
     biases = op("Pad", op("Expand", bias, op.vector(tiles, 1)), [0, 0, 1, 0])

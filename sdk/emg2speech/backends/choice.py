@@ -56,7 +56,8 @@ def load_pipeline(
 def _load(bundle: Bundle, engine: str, reason: str, threads: int, cache: Cache) -> Pipeline:
     manifest = bundle.manifest
     with ExitStack() as resources:
-        pool = resources.enter_context(ThreadPoolExecutor(threads, "emg2speech"))
+        pool = ThreadPoolExecutor(threads, "emg2speech")
+        resources.callback(pool.shutdown, wait=False)
         on_cpu = partial(cpu_runner, folder=bundle.folder, threads=threads, pool=pool)
         gpu = GPU_BACKENDS[engine](bundle, cache, resources) if engine in GPU_BACKENDS else None
 

@@ -7,14 +7,12 @@ from emg2speech.bundle import Bundle
 from emg2speech.cache import Cache
 from emg2speech.manifest import Stage
 from emg2speech.runners import Runner
-from emg2speech_engines.cuda.gpu import find_gpu
 from emg2speech_engines.onnx_runtime import CudaGraph, prepare_cuda
 
 
 class CudaBackend:
     def __init__(self, bundle: Bundle, cache: Cache, resources: ExitStack) -> None:
-        self._bundle, self._cache, gpu = bundle, cache, find_gpu()
-        self.setup = f"{prepare_cuda()} on {gpu}"
+        self._bundle, self._cache, self.setup = bundle, cache, prepare_cuda()
 
     def runner(self, stage: Stage) -> Runner:
         graph = CudaGraph(self._bundle.folder / stage.portable.file)

@@ -1,6 +1,7 @@
 """TensorRT or TensorRT-RTX: the bundle's own engines if they fit this machine, and else new ones."""
 
 import logging
+import shlex
 from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
@@ -23,6 +24,7 @@ _logger = logging.getLogger("emg2speech")
 class TensorRtBackend:
     def __init__(self, bundle: Bundle, cache: Cache, resources: ExitStack) -> None:
         self._bundle, self._cache, gpu = bundle, cache, find_gpu()
+        self._export_command = f"emg2speech-export {shlex.quote(bundle.name)} --target local"
         if not any(map(installed_version, (FULL, RTX))) or find_spec("cuda") is None:
             raise GraphError(f"TensorRT and cuda-bindings are needed: {install_command(RTX)}")
         builds = [engine.build for engine in bundle.manifest.stages[0].engines]
@@ -48,7 +50,7 @@ class TensorRtBackend:
         except GraphError as error:
             options = ["--precision fp32"] * (self._build.precision == "fp16") + ["--no-plugins"] * self._build.plugins
             raise GraphError(
-                f"{str(error).rstrip('.')}. Build again with: emg2speech-export {self._bundle.name} --target local, "
+                f"{str(error).rstrip('.')}. Build again with: {self._export_command}, "
                 f"and if need be {' or '.join([*options, 'another --builder'])}"
             ) from error
         return stage.runner(graph)
@@ -90,6 +92,5 @@ class TensorRtBackend:
         except GraphError as error:
             has = f"engines are for {builds[0]}" if builds else "bundle has no engines"
             raise GraphError(
-                f"the {has}, and none can be built here. {error} "
-                f"Then run: emg2speech-export {self._bundle.name} --target local"
+                f"the {has}, and none can be built here. {error} Then run: {self._export_command}"
             ) from error

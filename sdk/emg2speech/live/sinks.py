@@ -30,7 +30,7 @@ class Sink:
 
 @contextmanager
 def to_file(path: Path) -> Iterator[Sink]:
-    """What was said before an error is kept. If nothing was, an existing file stays as it is."""
+    """What was said before an error is kept, unless it would replace an existing file."""
     file_format, failure = audio_format(path), None
     with replacing(path) as draft:
         try:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import Any
 
 import jiwer
 import transformers
@@ -15,9 +16,9 @@ _MOST_TOKENS = 128  # Given noise, Whisper can repeat itself without end.
 
 class Listener:
     def __init__(self, model: str, language: str) -> None:
-        transformers.logging.set_verbosity_error()
+        transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
         try:
-            self._pipeline = transformers.pipeline("automatic-speech-recognition", model)
+            self._pipeline: Any = transformers.pipeline("automatic-speech-recognition", model)
         except (OSError, ValueError) as error:
             raise TrainingError(f"Cannot load the recogniser {model}: {error}") from error
         self._language = re.split("[-_]", language.lower())[0]

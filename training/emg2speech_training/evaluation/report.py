@@ -100,6 +100,6 @@ def _picture(audio: Audio) -> str:
         cmap="magma",
         format="png",
         origin="lower",
-        metadata={"Software": None},
+        metadata={"Software": "emg2speech"},
     )
     return f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -11,7 +11,7 @@ from emg2speech_training.simulator.articulators import NAMES
 RATE_HZ = 1000
 MAINS_HZ = 60
 CHANNELS = 8
-_LEAD_SECONDS = 0.05  # Muscles fire before the movement that they cause.
+_LEAD_SECONDS = 0.1  # Muscles fire before they move anything, and the movement comes before its sound.
 _DAMPING_SECONDS = 0.008
 _RESTING_TONE = 0.04
 

@@ -12,7 +12,12 @@ _COMMON_WORDS = """
     the the the the a a a of of to to and and in in is it you you I I that he was for on are with as his they
     be at have this from or had by but not what all were we when your can said there an each which she do how
     their if will up other about out then them these so some her would like him into has could my than been
-    who now me our very please should over after before under every
+    who now me our very please should over after before under every the the the the a a to to of and is I we you in it
+    go come make take get know see look want give think say tell ask work need feel leave put keep let begin help
+    show hear run move live bring write sit stand meet read speak open walk buy wait good new first last long great
+    little own old right big small early young few bad same time year people way day man thing woman life child world
+    school family hand part place week night home water room mother money story book eye word house friend father
+    just also only here well back even still never always often again too more most much where why because while
 """
 _LONGEST_WORD = 8
 
@@ -32,7 +37,7 @@ def random_sentences(count: int, seed: int) -> list[str]:
     common, rng = _COMMON_WORDS.split(), np.random.default_rng(seed)
 
     def word() -> str:
-        words = common if rng.random() < 0.45 else rare
+        words = common if rng.random() < 0.55 else rare
         return words[rng.integers(len(words))] + ("," if rng.random() < 0.03 else "")
 
     def sentence() -> str:

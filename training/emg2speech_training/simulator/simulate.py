@@ -37,7 +37,7 @@ def simulate(sentences: Sequence[str], out: Path, *, split: Split = "train", see
                 split=split,
                 text=text.lstrip("=+-@ \t"),  # A spreadsheet would take these for a formula.
             )
-            audio, phones = voice.speak(text, slowness=rng.uniform(0.95, 1.15))
+            audio, phones = voice.speak(text, slowness=rng.uniform(1.0, 1.25))
             emg = muscles.record(articulators.move(phones, track_pitch(audio.samples), muscles.RATE_HZ, rng), rng)
             np.save(folder / row.emg, np.rint(emg).astype(np.int16))
             (folder / f"{name}.json").write_bytes(msgspec.json.encode(_SIDECAR))

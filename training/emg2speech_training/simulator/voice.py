@@ -14,8 +14,9 @@ from emg2speech_training.simulator.articulators import STRESS, TARGETS
 _REPOSITORY = "rhasspy/piper-voices"
 _MODEL = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 _PAUSES = frozenset("^$.,;:!?")
-_REST_SAMPLES = 16 * mel.HOP
+_REST_SAMPLES = 24 * mel.HOP
 _PEAK = 0.9
+_VARIATION = 0.33  # Half the voice's default. No muscle explains it, so a model can only average it away.
 
 
 class Voice:
@@ -35,7 +36,7 @@ class Voice:
     def speak(self, text: str, *, slowness: float) -> tuple[Audio, list[Phone]]:
         """The speech between two short rests, and phones that cover all of it."""
         pieces, symbols = [self._rest], [("^", _REST_SAMPLES)]
-        config = SynthesisConfig(length_scale=slowness)
+        config = SynthesisConfig(length_scale=slowness, noise_scale=_VARIATION)
         for chunk in self._piper.synthesize(text, config, include_alignments=True):
             if chunk.phoneme_alignments is None:
                 raise CorpusError(f"Piper gave no phone timings for {text!r}. Use plain English text.")

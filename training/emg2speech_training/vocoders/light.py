@@ -21,7 +21,7 @@ _WARM_UP_FRAMES = 3  # A crop starts from silence, which its target does not.
 
 
 class LightTrainee:
-    rows, row_frames, predicted_rows = 12, 51, 6
+    rows, row_frames, predicted_rows = 12, 51, 3
 
     def __init__(self, saved: dict[str, Any] | None, path: Path, device: torch.device) -> None:
         vocoder = vocoder_from_dict(saved, path) if saved else LightVocoder(LightVocoderConfig())

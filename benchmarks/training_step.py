@@ -1,0 +1,36 @@
+"""What the chaos losses and DTW add to a training step of full-size CGS-ETS."""
+
+import click
+import numpy as np
+import torch
+
+from benchmarks import subjects
+from benchmarks.compare import median_seconds
+from emg2speech_export.synthetic import synthetic_emg, synthetic_mel
+from emg2speech_training.batches import pack
+from emg2speech_training.features import Example
+from emg2speech_training.losses import Objective
+from emg2speech_training.recipe import load_recipe
+
+
+@click.command(help=__doc__)
+@click.option("--rounds", default=3)
+def main(rounds):
+    recipe = load_recipe("cgs-ets")
+    objective = Objective(subjects.full_size("cgs-ets").encoder, recipe).train()
+
+    def step(*, extras):
+        """With extras, every utterance is silent, which is the worst case."""
+        examples = [Example(synthetic_emg(n, 8), synthetic_mel(n), np.zeros(n, int), extras) for n in (250, 400, 550)]
+        batch = pack(examples, recipe.row_frames, torch.device("cpu"))
+        return lambda _: sum(objective(batch, with_chaos=extras).values()).backward()
+
+    steps = {"plain": step(extras=False), "with both": step(extras=True)}
+    median_seconds(steps, None, 1)
+    plain, both = median_seconds(steps, None, rounds).values()
+    print(subjects.machine())
+    print(f"Forward and backward: {plain:.2f} s; with chaos losses and DTW {both:.2f} s ({both / plain - 1:+.0%})")
+
+
+if __name__ == "__main__":
+    main()
