@@ -156,7 +156,7 @@ def use(bundle: str | None, forget: bool) -> None:
 @_json
 @reporting_errors(extra="plot")
 def inspect(subject: str, model: str | None, options: "InputOptions", plot: Path | None, as_json: bool) -> None:
-    """Show what a recording holds and whether it fits the model, or verify and describe a bundle.
+    """Describe a recording and its fit to the model, or verify a bundle.
 
     \b
     Examples:
@@ -180,7 +180,10 @@ def inspect(subject: str, model: str | None, options: "InputOptions", plot: Path
 @click.argument("bundle", required=False)
 @reporting_errors()
 def doctor(bundle: str | None) -> None:
-    """Try every engine on BUNDLE, or on the demo, and say how to mend those that fail."""
+    """Try every engine, and say how to mend those that fail.
+
+    They run BUNDLE's check, or the demo's.
+    """
     from emg2speech.doctor import report
 
     for line in report(bundle):

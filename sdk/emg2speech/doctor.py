@@ -68,7 +68,8 @@ def try_engine(engine: str, model: str) -> str:
                     findings.append(f"{stage.name}: {result}")
             pipeline.close()
         except (Emg2SpeechError, GraphError) as error:
-            return f"does not work. {one_line(error).split(' For more, run')[0]}"
+            # What the engine itself said, without the advice to run this very command.
+            return f"does not work: {one_line(error.__cause__ or error)}"
     return f"works ({time.perf_counter() - started:.1f} s to load and check). {'; '.join(findings)}"
 
 

@@ -39,6 +39,19 @@ def test_the_demo_follows_sentences_that_it_never_heard(simulated, demo):
         assert np.abs(predicted - spoken).mean() < 0.5 * np.abs(spoken - spoken.mean(axis=0)).mean()
 
 
+def test_the_demo_does_not_lag_the_speech(simulated, demo):
+    def spectra(samples):
+        power = np.abs(signal.stft(samples, nperseg=256, noverlap=256 - 22)[2][:90]) ** 2
+        return (levels := np.log(power.reshape(15, 6, -1).sum(axis=1) + 1e-8)) - levels.mean(axis=1, keepdims=True)
+
+    lags_ms, scores = np.arange(-60, 61), 0
+    for row in Corpus.read(simulated).utterances:
+        ours = spectra(demo.synthesize(simulated / row.emg).samples)
+        theirs = spectra(soundfile.read(simulated / row.audio)[0])[:, : ours.shape[1]]
+        scores += np.array([(np.roll(ours, -lag, axis=1) * theirs).sum() for lag in lags_ms])
+    assert abs(lags_ms[scores.argmax()]) <= 1000 * demo.latency_seconds
+
+
 def test_marks_and_spaces_join_their_sounds():
     symbols = [("^", 2), ("h", 1), ("ˈ", 1), ("i", 2), ("ː", 1), (" ", 1), (".", 1), ("$", 1)]
     phones = phones_from_symbols([(symbol, seconds * 22050) for symbol, seconds in symbols])

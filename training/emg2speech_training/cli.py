@@ -45,8 +45,7 @@ def fit(corpus: Path, output: Path, recipe: str, initial: Path | None, split_fil
     from emg2speech_training.gaddy_corpus import open_corpus
     from emg2speech_training.recipe import load_recipe
 
-    best = trainer.fit(open_corpus(corpus, split_file), load_recipe(recipe), output, initial=initial, log=log)
-    log(f"Done. Next: emg2speech-export {shlex.quote(str(best))} -o BUNDLE")
+    trainer.fit(open_corpus(corpus, split_file), load_recipe(recipe), output, initial=initial, log=log)
 
 
 @main.command()

@@ -1,6 +1,7 @@
 """Fit an encoder to a corpus, resumably, in one process or in several."""
 
 import math
+import shlex
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -82,6 +83,7 @@ def fit(
                     for split, values in losses.items()
                 )
                 log(f"Epoch {epoch + 1}: {'; '.join(parts)}; {time.monotonic() - started:.0f} s")
+        log(f"Done. Next: emg2speech-export {shlex.quote(str(run / 'best.pt'))} -o BUNDLE")
     return run / "best.pt"
 
 

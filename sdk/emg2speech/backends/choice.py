@@ -50,7 +50,8 @@ def load_pipeline(
             return _load(bundle, name, reason, threads, cache)
         except (GraphError, OutputError) as error:
             passed_over.append(f"{name} cannot run {bundle.name}: {str(error).rstrip('.')}")
-    raise EngineError(f"The engine {passed_over[-1]}. For more, run: emg2speech doctor")
+            cause = error
+    raise EngineError(f"The engine {passed_over[-1]}. For more, see: emg2speech doctor") from cause
 
 
 def _load(bundle: Bundle, engine: str, reason: str, threads: int, cache: Cache) -> Pipeline:
