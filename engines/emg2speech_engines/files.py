@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 from onnx.external_data_helper import set_external_data
 
-_SMALLEST_EXTERNAL_BYTES = 1024  # Shape inference must be able to read the small constants.
+_SMALLEST_EXTERNAL_BYTES = 1024
 _ALIGNMENT = 64
 
 
@@ -17,7 +17,11 @@ def save_sharing_weights(models: Mapping[str, onnx.ModelProto], folder: Path, we
     with (folder / weights_file).open("wb") as weights:
         for name, model in models.items():
             for tensor in model.graph.initializer:
-                if len(data := tensor.raw_data) < _SMALLEST_EXTERNAL_BYTES:
+                # Shape inference must be able to read sizes and other small constants.
+                if (
+                    tensor.data_type == onnx.TensorProto.INT64
+                    or len(data := tensor.raw_data) < _SMALLEST_EXTERNAL_BYTES
+                ):
                     continue
                 if (digest := hashlib.sha256(data).digest()) not in offsets:
                     weights.write(bytes(-weights.tell() % _ALIGNMENT))

@@ -7,6 +7,7 @@ import torch
 from benchmarks import subjects
 from emg2speech import Recording, Synthesizer
 from emg2speech.backends.cpu import cpu_runner
+from emg2speech.backends.engine_files import fixed_sizes
 from emg2speech.bundle import Bundle
 from emg2speech.conditioning import model_input
 from emg2speech_export.bundling import write_bundle
@@ -18,7 +19,7 @@ from tests.support import run_frames, small_checkpoint, snr_db
 
 def assert_engines(folder, stage):
     engines = stage.engines
-    assert len(engines) >= 2
+    assert tuple(engine.frames for engine in engines) == fixed_sizes(stage, live=False) != ()
     for engine in engines:
         assert (engine.build.compute_capability, engine.build.precision) == (89, "fp16")
         # Half-precision weights at the least.
