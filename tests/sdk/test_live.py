@@ -49,10 +49,10 @@ def assert_equals_offline(path, demo):
 
 
 def rest_speech_rest():
-    """Two seconds of each, twice over, with continuous hum and offsets."""
+    """Two seconds of each, twice over, with continuous hum and offsets. Each burst starts 50 ms early."""
     positions = np.zeros((10_000, len(articulators.NAMES)))
     positions[:, :3] = (np.arange(10_000) // 2000 % 2 * np.abs(np.sin(np.arange(10_000) / 60)))[:, None]
-    return muscles.record(positions, np.random.default_rng(0))
+    return muscles.record(np.roll(positions, 50, axis=0), np.random.default_rng(0))
 
 
 def run_session(synth, chunks, *, gate=False, keys=lambda: ""):
