@@ -18,7 +18,15 @@ from emg2speech_training.features import extract
 from emg2speech_training.recipe import load_recipe
 from tests.support import fails, small_checkpoint, succeeds
 
-TINY = "epochs = 6\nshards = 2\nbatch_frames = 600\nlearning_rate = 1e-2\n[model]\nwidth = 32\nlayers = 1\nmlp_width = 32\n"
+TINY = """epochs = 6
+shards = 2
+batch_frames = 600
+learning_rate = 1e-2
+[model]
+width = 32
+layers = 1
+mlp_width = 32
+"""
 
 
 @pytest.fixture
