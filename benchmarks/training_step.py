@@ -23,7 +23,7 @@ def main(rounds):
         """With extras, every utterance is silent, which is the worst case."""
         examples = [Example(synthetic_emg(n, 8), synthetic_mel(n), np.zeros(n, int), extras) for n in (250, 400, 550)]
         batch = pack(examples, recipe.row_frames, torch.device("cpu"))
-        return lambda _: sum(objective(batch, with_chaos=extras).values()).backward()
+        return lambda _: sum(objective(batch._replace(with_chaos=extras)).values()).backward()
 
     steps = {"plain": step(extras=False), "with both": step(extras=True)}
     median_seconds(steps, None, 1)

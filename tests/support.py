@@ -8,12 +8,16 @@ import torch
 from click.testing import CliRunner
 
 from benchmarks.subjects import published_preprocessing
-from emg2speech.preprocessing import InputSpec
+from emg2speech.ctc import Head, numbered
+from emg2speech.manifest import Clusters
+from emg2speech.preprocessing import BandPass, Covariance, InputSpec, Preprocessing, Reference, RunningNorm
 from emg2speech.runners import run_all
-from emg2speech_export.checkpoints.own import Checkpoint
+from emg2speech_export.checkpoints.own import Checkpoint, CtcCheckpoint, DecoderCheckpoint
 from emg2speech_export.models.config import PRESETS
 from emg2speech_export.models.encoder import Encoder
 from emg2speech_export.models.hifigan import HifiGan, HifiGanConfig
+from emg2speech_export.models.tds import Tds, TdsConfig
+from emg2speech_export.models.unit_decoder import UnitDecoder, UnitDecoderConfig
 
 ROOT = Path(__file__).parent.parent
 HELLO = ROOT / "examples" / "hello.npy"
@@ -23,11 +27,31 @@ def small_encoder(family, **changes):
     """Random in every weight and statistic, so that no mistake hides behind a zero or a one."""
     torch.manual_seed(0)
     sizes = {"width": 32, "layers": 2, "mlp_width": 48, "left": 5, "right": 5 * (not PRESETS[family].causal)} | changes
-    encoder = Encoder(replace(PRESETS[family], **sizes)).eval()
-    for tensor in encoder.state_dict().values():
+    return shaken(Encoder(replace(PRESETS[family], **sizes)))
+
+
+def shaken(model):
+    for tensor in model.state_dict().values():
         if tensor.is_floating_point():
             tensor += 0.05 * torch.randn_like(tensor)
-    return encoder
+    return model.eval()
+
+
+def small_tds():
+    """Causal, for five channels and a reference at 2500 Hz, with twelve units of its own."""
+    torch.manual_seed(0)
+    config = TdsConfig(rows=5, columns=5, channels=4, width=4, blocks=2, kernel=5, bottleneck=16, outputs=(13, 4))
+    steps = Preprocessing(
+        causal=True, filters=(Reference(channel=2), BandPass()), features=(RunningNorm(), Covariance())
+    )
+    heads = (Head(name="units", symbols=numbered(12)), Head(name="phones", symbols=("AH", "M", "sil")))
+    spec, extras = InputSpec(channels=6, sample_rate_hz=2500), {"centres": torch.eye(12)}
+    return CtcCheckpoint(shaken(Tds(config)), spec, steps, heads, Clusters(count=12), extras)
+
+
+def small_decoder():
+    torch.manual_seed(0)
+    return DecoderCheckpoint(shaken(UnitDecoder(UnitDecoderConfig(units=12, width=16))), torch.eye(12))
 
 
 def small_checkpoint(family="cgs-ets", **changes):

@@ -25,7 +25,7 @@ class CpuGraph:
 
     def __init__(self, path: Path, *, threads: int, fuse: bool = True) -> None:
         """A graph that is already tuned loads twice as fast with no search for things to `fuse`."""
-        self._path, self._options = path, _options(threads)
+        self._path, self._options = path, session_options(threads)
         if not fuse:
             self._options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         self._session: onnxruntime.InferenceSession | None = None
@@ -52,7 +52,7 @@ class CudaGraph:
         settings = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
         with _reporting(path):
             self._session = onnxruntime.InferenceSession(
-                path, _options(1), [(CUDA_PROVIDER, settings)], enable_fallback=False
+                path, session_options(1), [(CUDA_PROVIDER, settings)], enable_fallback=False
             )
         # A provider that fails to load is dropped with no more than a log line.
         if CUDA_PROVIDER not in self._session.get_providers():
@@ -83,7 +83,7 @@ def prepare_cuda() -> str:
     return f"onnxruntime-gpu {onnxruntime.__version__} on {gpu}"
 
 
-def _options(threads: int) -> onnxruntime.SessionOptions:
+def session_options(threads: int) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = _FATAL_ONLY

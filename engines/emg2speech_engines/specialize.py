@@ -12,7 +12,7 @@ from emg2speech_engines.tensorrt.building import Job
 _PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "WindowedAttention"}
 # LyRIC squares its input, and the scan sums such squares, so either can pass fp16's 65,504.
 _UNBOUNDED = {"Abs", "SelectiveScan"}
-_NORMS = {"BatchNormalization", "LayerNormalization"}
+_NORMS = {"BatchNormalization", "InstanceNormalization", "LayerNormalization", "LogSoftmax"}
 _KEEP_THEIR_TYPES = {"Cast", "Constant", "ConstantOfShape", "Range", "Shape"}
 
 

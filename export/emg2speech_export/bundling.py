@@ -1,86 +1,76 @@
 """Export models, validate them, and write them as a bundle."""
 
 import shutil
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
-from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from emg2speech.arrays import Float32
 from emg2speech.bundle import Bundle, sha256
-from emg2speech.manifest import MANIFEST, Manifest, Stage
-from emg2speech.preprocessing import InputSpec, Preprocessing
+from emg2speech.manifest import FORMAT_VERSION, MANIFEST, Manifest, Stage
 from emg2speech_engines.graph import INPUT
-from emg2speech_engines.operators import QUERY_BLOCK
 from emg2speech_engines.tensorrt.libraries import Build
-from emg2speech_export import stages, targets, validation
-from emg2speech_export.checkpoints.own import Checkpoint
+from emg2speech_export import targets, validation
+from emg2speech_export.checkpoints.own import Checkpoint, CtcCheckpoint
 from emg2speech_export.drafts import drafting
-from emg2speech_export.models.hifigan import HifiGan
-from emg2speech_export.models.light_vocoder import LightVocoder
-from emg2speech_export.synthetic import synthetic_emg, synthetic_mel
-from emg2speech_export.torch_graph import reference
+from emg2speech_export.lexicons import Vocabulary
+from emg2speech_export.parts import Decoder, Parts, Vocoder, parts_of
+from emg2speech_export.stages import Part
 
 Log = Callable[[str], None]
-Vocoder = HifiGan | LightVocoder | None
 
 _CHECK_FILE = "check.npz"
 
 
-@dataclass(frozen=True)
-class Part:
-    """A stage on its way into a bundle."""
-
-    stage: Stage
-    model: nn.Module
-    write: Callable[[Path], None]
-    reference: Callable[[Float32], Float32]
-    lengths: Sequence[int]  # Those to validate, ascending.
-    synthetic: Callable[[int], Float32]  # An input of so many frames.
-    check_frames: int = stages.CHECK_FRAMES
-
-
 def write_bundle(
-    checkpoint: Checkpoint, vocoder: Vocoder, out: Path, *, build: Build | None = None, log: Log = print
+    checkpoint: Checkpoint | CtcCheckpoint,
+    vocoder: Vocoder,
+    out: Path,
+    *,
+    decoder: Decoder = None,
+    vocabulary: Vocabulary | None = None,
+    build: Build | None = None,
+    log: Log = print,
 ) -> Manifest:
-    encoder, config = checkpoint.encoder.eval(), checkpoint.encoder.config
-    windows = (QUERY_BLOCK, config.left + 1, config.right + 1)
-    part = _part(stages.encoder_stage(encoder), encoder, windows, partial(synthetic_emg, channels=config.channels))
-    return assemble(part, checkpoint.input, checkpoint.preprocessing, vocoder, out, build=build, log=log)
+    fields: dict[str, Any] = {"input": checkpoint.input, "preprocessing": checkpoint.preprocessing}
+    arrays = {}
+    if isinstance(checkpoint, CtcCheckpoint):
+        fields |= {"heads": checkpoint.heads, "clusters": checkpoint.clusters}
+        arrays = {name: tensor.numpy() for name, tensor in checkpoint.extras.items() if name == "centres"}
+    parts = parts_of(checkpoint, decoder, vocoder)
+    return assemble(parts, out, fields, arrays=arrays, vocabulary=vocabulary, build=build, log=log)
 
 
 def assemble(
-    encoder: Part, spec: InputSpec, steps: Preprocessing, vocoder: Vocoder, out: Path, *, build: Build | None, log: Log
+    parts: Parts,
+    out: Path,
+    fields: dict[str, Any],
+    *,
+    log: Log,
+    arrays: dict[str, Any] | None = None,
+    vocabulary: Vocabulary | None = None,
+    build: Build | None = None,
 ) -> Manifest:
+    """`fields` are the manifest's, and `arrays` go into the check file."""
     with drafting(out) as folder:
-        last, parts = stages.vocoder_stage(vocoder and vocoder.eval(), causal=steps.causal), [encoder]
-        if vocoder:
-            parts.append(_part(last, vocoder, getattr(vocoder, "context_frames", (2,)), synthetic_mel))
-        check = {INPUT: (frames := encoder.synthetic(encoder.check_frames))}
-        described = [encoder.stage, last]
-        for index, part in enumerate(parts):
-            log(f"Exporting the {part.stage.name}")
-            part.write(folder)
-            result = validation.validate(
-                part.stage, folder, part.reference, part.synthetic(part.lengths[-1]), part.lengths
-            )
-            log(f"  It agrees with PyTorch from {part.lengths[0]} to {part.lengths[-1]} frames: {result}")
-            with FlopCounterMode(display=False) as counter:
-                check[part.stage.name] = frames = part.reference(frames)
-            described[index] = msgspec.structs.replace(
-                part.stage,
-                parameters=sum(parameter.numel() for parameter in part.model.parameters()),
-                operations_per_frame=counter.get_total_flops() // len(frames),
-            )
+        lexicon = vocabulary.write(folder, fields.get("heads", ()), log) if vocabulary else None
+        check, stages = dict(arrays or {}), list[Stage]()
+        for part in parts:
+            if isinstance(part, Part):
+                name = part.stage.name
+                # An encoder's own mel is the best input for its vocoder. Other stages get a synthetic one.
+                if len(stages) == 1:
+                    frames = check[stages[0].name]
+                else:
+                    frames = check[f"{name}.{INPUT}" if stages else INPUT] = part.synthetic(part.check_frames)
+                stage, check[name] = _export(part, frames, folder, log)
+            stages.append(stage if isinstance(part, Part) else part)
         np.savez(folder / _CHECK_FILE, allow_pickle=False, **check)
-        manifest = Manifest(
-            input=spec, preprocessing=steps, stages=tuple(described), check=_CHECK_FILE, sha256=_hashes(folder)
-        )
+        manifest = Manifest(stages=tuple(stages), check=_CHECK_FILE, lexicon=lexicon, sha256=_hashes(folder), **fields)
         return _finish(Bundle(str(out), folder, manifest), build, log)
 
 
@@ -92,13 +82,20 @@ def add_engines(bundle: Bundle, out: Path, build: Build, *, log: Log = print) ->
         return _finish(Bundle(str(out), folder, bundle.manifest), build, log)
 
 
-def _part(stage: Stage, model: nn.Module, windows: Sequence[int], synthetic: Callable[[int], Float32]) -> Part:
-    write = partial(stages.write_graphs, stage, model, synthetic(1).shape[1:])
-    return Part(stage, model, write, partial(reference, model), validation.lengths_to_check(stage, windows), synthetic)
+def _export(part: Part, check: Float32, folder: Path, log: Log) -> tuple[Stage, Float32]:
+    """The stage with its sizes filled in, and PyTorch's output for `check`."""
+    log(f"Exporting the {part.stage.name}")
+    part.write(folder)
+    result = validation.validate(part.stage, folder, part.reference, part.synthetic(part.lengths[-1]), part.lengths)
+    log(f"  It agrees with PyTorch from {part.lengths[0]} to {part.lengths[-1]} frames: {result}")
+    with FlopCounterMode(display=False) as counter:
+        expected = part.reference(check)
+    parameters, operations = sum(p.numel() for p in part.model.parameters()), counter.get_total_flops() // len(check)
+    return msgspec.structs.replace(part.stage, parameters=parameters, operations_per_frame=operations), expected
 
 
 def _finish(draft: Bundle, build: Build | None, log: Log) -> Manifest:
-    manifest = draft.manifest
+    manifest = msgspec.structs.replace(draft.manifest, format_version=FORMAT_VERSION)
     if build:
         built = tuple(targets.with_engines(draft, stage, build, log) for stage in manifest.stages)
         manifest = msgspec.structs.replace(manifest, stages=built, sha256=_hashes(draft.folder))

@@ -10,7 +10,7 @@ from emg2speech.command import PATH, SETTINGS, log, reporting_errors
 from emg2speech_engines.tensorrt.libraries import FULL, RTX, Precision
 
 if TYPE_CHECKING:
-    from emg2speech_export.checkpoints.own import Checkpoint
+    from emg2speech_export.checkpoints.own import Checkpoint, CtcCheckpoint
 
 
 @click.command(context_settings=SETTINGS)
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 @click.argument("source", metavar="CHECKPOINT|BUNDLE", type=PATH)
 @click.option("-o", "--output", type=PATH, metavar="BUNDLE", help="The folder to write.")
 @click.option("--vocoder", type=PATH, help="A HiFi-GAN generator or a light vocoder.  [default: Griffin-Lim]")
+@click.option("--unit-decoder", type=PATH, help="For a unit model: Tacotron 2, or from emg2speech-train decoder.")
+@click.option("--lexicon", type=PATH, help="A pronouncing dictionary, to turn a phone head into text.")
+@click.option("--language-model", type=PATH, metavar="ARPA", help="The n-gram model that goes with it.")
+@click.option("--phones", type=PATH, help="The names of the phone head's outputs, which a bare state dict lacks.")
 @click.option("--normalizers", type=PATH, help="Gaddy's normalizers.pkl.  [default: beside the checkpoint]")
 @click.option("--config", type=PATH, metavar="TOML", help="Changes to the input and its preprocessing.")
 @click.option("--calibrate", type=PATH, metavar="RECORDING", help="Measure the usual amplitude on this recording.")
@@ -29,14 +33,11 @@ if TYPE_CHECKING:
 def main(
     source: Path,
     output: Path | None,
-    vocoder: Path | None,
-    normalizers: Path | None,
-    config: Path | None,
-    calibrate: Path | None,
     target: str | None,
     builder: str | None,
     precision: Precision | None,
     no_plugins: bool,
+    **files: Path | None,
 ) -> None:
     """Turn a checkpoint into a validated bundle, or add engines to a bundle.
 
@@ -45,17 +46,20 @@ def main(
       emg2speech-export my-run/best.pt -o my-voice --vocoder hifigan/generator_v1
       emg2speech-export my-voice --target rtx4090
     """
-    if source.is_dir() and (not target or vocoder or normalizers or config or calibrate):
+    if source.is_dir() and (not target or any(files.values())):
         raise click.ClickException(f"{source} is a folder. Give a checkpoint file, or a bundle with only --target.")
     if not source.is_dir() and not output:
         raise click.ClickException(f"Name the bundle to write: emg2speech-export {shlex.quote(str(source))} -o BUNDLE")
     if not target and (builder or precision or no_plugins):
         raise click.ClickException("--builder, --precision and --no-plugins are about engines. Give --target too.")
+    if bool(files["lexicon"]) != bool(files["language_model"]):
+        raise click.ClickException("--lexicon and --language-model go together.")
 
     from emg2speech.bundle import Bundle
     from emg2speech.report import describe
     from emg2speech_export import bundling, targets
-    from emg2speech_export.checkpoints.recognize import load_vocoder
+    from emg2speech_export.checkpoints.recognize import load_unit_decoder, load_vocoder
+    from emg2speech_export.lexicons import Vocabulary
 
     output, build = output or source, None
     if target:
@@ -63,23 +67,29 @@ def main(
     if build and source.is_dir():
         manifest = bundling.add_engines(Bundle.open(source), output, build, log=log)
     else:
-        generator = load_vocoder(vocoder) if vocoder else None
-        checkpoint = _checkpoint(source, normalizers, config, calibrate)
-        manifest = bundling.write_bundle(checkpoint, generator, output, build=build, log=log)
+        vocoder = load_vocoder(files["vocoder"]) if files["vocoder"] else None
+        decoder = load_unit_decoder(files["unit_decoder"]) if files["unit_decoder"] else None
+        lexicon, language_model = files["lexicon"], files["language_model"]
+        vocabulary = Vocabulary(lexicon, language_model) if lexicon and language_model else None
+        manifest = bundling.write_bundle(
+            _checkpoint(source, files), vocoder, output, decoder=decoder, vocabulary=vocabulary, build=build, log=log
+        )
     log("\n".join([f"Wrote {output}", *describe(manifest)]))
 
 
-def _checkpoint(path: Path, normalizers: Path | None, config: Path | None, calibrate: Path | None) -> "Checkpoint":
+def _checkpoint(path: Path, files: dict[str, Path | None]) -> "Checkpoint | CtcCheckpoint":
     from emg2speech.recording import Recording
     from emg2speech.report import describe_input
     from emg2speech_export import settings
-    from emg2speech_export.checkpoints.recognize import load_checkpoint
+    from emg2speech_export.checkpoints.recognize import load_encoder
 
-    checkpoint, assumed = load_checkpoint(path, normalizers)
-    if config:
-        checkpoint = settings.configured(checkpoint, config)
-    if calibrate:
-        checkpoint = settings.calibrated(checkpoint, Recording.load(calibrate))
+    checkpoint, assumed = load_encoder(path, files["normalizers"])
+    if files["config"]:
+        checkpoint = settings.configured(checkpoint, files["config"])
+    if files["calibrate"]:
+        checkpoint = settings.calibrated(checkpoint, Recording.load(files["calibrate"]))
+    if files["phones"]:
+        checkpoint = settings.with_phones(checkpoint, files["phones"])
     if assumed:
         log("A state dict says nothing of its input, so these settings are assumed. --config changes them.")
         log("\n".join(f"  {line}" for line in describe_input(checkpoint.input, checkpoint.preprocessing)))

@@ -28,6 +28,8 @@ from emg2speech_export.errors import ExportError
 from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.config import MambaConfig
 from emg2speech_export.models.mamba import Mamba
+from emg2speech_export.parts import vocoder_part
+from emg2speech_export.stages import Part
 from emg2speech_export.synthetic import synthetic_emg
 from emg2speech_export.torch_graph import TorchGraph
 from emg2speech_export.tracing import export_graph
@@ -56,6 +58,8 @@ def export(
     try:
         spec = msgspec.convert(msgspec.to_builtins(input), InputSpec)
         steps.check(spec)
+        if steps.frame_shape(spec) != (mel.SAMPLES_PER_FRAME, spec.channels):
+            raise ValueError("a module takes samples of every channel, through a frame or causal_frame step")
     except ValueError as error:
         raise ExportError(f"The input or its preprocessing is wrong: {error}.") from error
     frames, spec = _example_frames(example, spec, steps)
@@ -76,11 +80,12 @@ def export(
     )
     lengths = [n for n in sorted({1, 2, 17, len(frames) + 1, 201}) if n < max_frames and _accepts(reference, spec, n)]
     synthetic = partial(synthetic_emg, channels=spec.channels)
-    part = bundling.Part(
+    part = Part(
         stage, wrapped, partial(_write, wrapped, frames), reference, [*lengths, max_frames], synthetic, len(frames)
     )
     generator = load_vocoder(Path(vocoder)) if vocoder else None
-    bundling.assemble(part, spec, steps, generator, Path(out), build=None, log=logging.getLogger("emg2speech").info)
+    parts, fields = [part, vocoder_part(generator, causal=steps.causal)], {"input": spec, "preprocessing": steps}
+    bundling.assemble(parts, Path(out), fields, log=logging.getLogger("emg2speech").info)
 
 
 def _example_frames(example: Any, spec: InputSpec, steps: Preprocessing) -> tuple[Float32, InputSpec]:

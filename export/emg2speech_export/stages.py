@@ -1,99 +1,91 @@
-"""Describe each model as a stage, and write the graphs that the description names."""
+"""Describe a model as a stage, and write the graphs that the description names."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import onnx
 from torch import nn
 
-from emg2speech import griffin_lim, mel
-from emg2speech.manifest import GriffinLim, Portable, SinglePass, Stage, Stateful, Tiled, Variant, Windowed
+from emg2speech.arrays import Float32
+from emg2speech.manifest import HostStep, Portable, SinglePass, Stage, Stateful, Tiled, Whole, Windowed
 from emg2speech_engines.files import save_sharing_weights
+from emg2speech_engines.tiling.planes import tiled_planes
 from emg2speech_engines.tiling.rewrite import tiled
+from emg2speech_export import torch_graph
 from emg2speech_export.models import flat
-from emg2speech_export.models.encoder import Encoder
-from emg2speech_export.models.hifigan import HifiGan
-from emg2speech_export.models.light_vocoder import LightVocoder
 from emg2speech_export.tracing import trace
+from emg2speech_export.validation import lengths_to_check
 
 # Longer than the largest fixed shape, so that every shape must carry state to pass the check.
 CHECK_FRAMES = 520
 _STATEFUL_BLOCK_FRAMES = 512
 _SINGLE_PASS_FRAMES = 2048
-# Gaddy's model looks 597 frames either way, so small blocks would be mostly context.
-_WINDOWED_ENCODER_BLOCK_FRAMES = 4096
-# Small enough that a block's activations stay in the processor's cache.
-_VOCODER_BLOCK_FRAMES = 128
-_GRIFFIN_LIM_ITERATIONS = 24
-_GRIFFIN_LIM_BLOCK_FRAMES = 1024
+
+Synthetic = Callable[[int], Float32]  # An input of so many frames.
 
 
-def encoder_stage(encoder: Encoder) -> Stage:
-    portable, description = Portable(file="encoder.onnx"), encoder.config.family
-    if context := encoder.context_frames:
-        return _windowed("encoder", description, (portable,), context, _WINDOWED_ENCODER_BLOCK_FRAMES)
-    step = flat.StreamStep(encoder, (mel.SAMPLES_PER_FRAME, encoder.config.channels))
-    # Flushing a delay costs as much as that many more frames, which a short recording would feel.
-    single = SinglePass(file="encoder.single-pass.onnx", max_frames=_SINGLE_PASS_FRAMES)
-    return _stateful("encoder", description, (portable, single) if step.delay_frames else (portable,), step)
+@dataclass(frozen=True)
+class Part:
+    """A stage that has a graph, on its way into a bundle."""
+
+    stage: Stage
+    model: nn.Module
+    write: Callable[[Path], None]
+    reference: Callable[[Float32], Float32]
+    lengths: Sequence[int]  # Those to validate, ascending.
+    synthetic: Synthetic
+    check_frames: int = CHECK_FRAMES
+
+    @classmethod
+    def of(cls, stage: Stage, model: nn.Module, synthetic: Synthetic, windows: Sequence[int] = (2,)) -> "Part":
+        write = partial(write_graphs, stage, model.eval(), synthetic(1).shape[1:])
+        reference = partial(torch_graph.reference, model)
+        return cls(stage, model, write, reference, lengths_to_check(stage, windows), synthetic)
 
 
-def vocoder_stage(vocoder: HifiGan | LightVocoder | None, *, causal: bool) -> Stage:
-    """`causal` is whether what comes before it can stream."""
-    if vocoder is None:
-        context = griffin_lim.context_frames(_GRIFFIN_LIM_ITERATIONS)
-        host = GriffinLim(iterations=_GRIFFIN_LIM_ITERATIONS)
-        return _windowed("vocoder", "Griffin-Lim", (host,), (context, context), _GRIFFIN_LIM_BLOCK_FRAMES)
-    if isinstance(vocoder, LightVocoder):
-        # Its phases need every bit, and it is too small to gain from fp16.
-        portable = Portable(file="vocoder.onnx", allows_fp16=False)
-        return _stateful("vocoder", "light", (portable,), flat.StreamStep(vocoder, (mel.BINS,)))
-    description, streaming = "HiFi-GAN", None
-    if causal:
-        step = flat.StreamStep(vocoder, (mel.BINS,))
-        streaming = _stateful("vocoder", description, (Portable(file="vocoder.streaming.onnx"),), step)
-    variants = (Portable(file="vocoder.onnx"), Tiled(file="vocoder.tiled.onnx"))
-    return _windowed("vocoder", description, variants, vocoder.context_frames, _VOCODER_BLOCK_FRAMES, streaming)
+def stateful(
+    model: nn.Module,
+    synthetic: Synthetic,
+    portable: Portable | None = None,
+    *,
+    single_pass: bool = False,
+    **fields: Any,
+) -> Stateful:
+    """Flushing a delay costs as much as that many more frames. A `single_pass` spares a short recording that."""
+    step, name = flat.StreamStep(model.eval(), synthetic(1).shape[1:]), fields["name"]
+    single = SinglePass(file=f"{name}.single-pass.onnx", max_frames=_SINGLE_PASS_FRAMES)
+    return Stateful(
+        variants=(portable or Portable(file=f"{name}.onnx"), *[single] * (single_pass and step.delay_frames > 0)),
+        delay_frames=step.delay_frames,
+        block_frames=_STATEFUL_BLOCK_FRAMES,
+        state_size=step.state_size,
+        **fields,
+    )
+
+
+def windowed(context: tuple[int, int], **fields: Any) -> Windowed:
+    fields.setdefault("variants", (Portable(file=f"{fields['name']}.onnx"),))
+    return Windowed(left_frames=context[0], right_frames=context[1], **fields)
+
+
+def on_host(step: HostStep, **fields: Any) -> Stateful:
+    """One that answers at once, and keeps its own state."""
+    return Stateful(variants=(step,), delay_frames=0, block_frames=_STATEFUL_BLOCK_FRAMES, state_size=1, **fields)
 
 
 def write_graphs(stage: Stage, model: nn.Module, frame_shape: tuple[int, ...], folder: Path) -> None:
     graphs: dict[str, onnx.ModelProto] = {}
     for form in stage.forms:
         module = flat.StreamStep(model, frame_shape) if isinstance(form, Stateful) else flat.SinglePass(model)
-        graphs[form.portable.file] = trace(module, frame_shape)
+        graphs[form.portable.file] = trace(module, frame_shape, whole=isinstance(form, Whole))
     if single := stage.find(SinglePass):
         graphs[single.file] = trace(flat.SinglePass(model), frame_shape)
     if fast := stage.find(Tiled):
-        graphs[fast.file] = tiled(graphs[stage.portable.file], block_frames=_VOCODER_BLOCK_FRAMES)
+        plain = graphs[stage.portable.file]
+        graphs[fast.file] = (
+            tiled_planes(plain) if isinstance(stage, Whole) else tiled(plain, block_frames=stage.block_frames)
+        )
     save_sharing_weights(graphs, folder, f"{stage.name}.weights")
-
-
-def _stateful(name: str, description: str, variants: tuple[Variant, ...], step: flat.StreamStep) -> Stateful:
-    return Stateful(
-        name=name,
-        description=description,
-        output="mel" if name == "encoder" else "audio",
-        variants=variants,
-        delay_frames=step.delay_frames,
-        block_frames=_STATEFUL_BLOCK_FRAMES,
-        state_size=step.state_size,
-    )
-
-
-def _windowed(
-    name: str,
-    description: str,
-    variants: tuple[Variant, ...],
-    context: tuple[int, int],
-    block_frames: int,
-    streaming: Stateful | None = None,
-) -> Windowed:
-    return Windowed(
-        name=name,
-        description=description,
-        output="mel" if name == "encoder" else "audio",
-        variants=variants,
-        left_frames=context[0],
-        right_frames=context[1],
-        block_frames=block_frames,
-        streaming=streaming,
-    )

@@ -1,9 +1,14 @@
 """Seeded inputs for checks. No recording of a person goes into a bundle."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from emg2speech import mel
 from emg2speech.arrays import Float32
+
+if TYPE_CHECKING:
+    from emg2speech.preprocessing import InputSpec, Preprocessing
 
 
 def synthetic_emg(frames: int, channels: int) -> Float32:
@@ -20,3 +25,26 @@ def synthetic_mel(frames: int) -> Float32:
     breath = 0.002 * np.random.default_rng(0).standard_normal(len(seconds))
     loudness = np.maximum(0.15 + 0.2 * np.cos(11 * seconds), 0)
     return mel.log_mel((loudness * sawtooth + breath).astype(np.float32))[:frames]
+
+
+def noise(shape: tuple[int, ...], frames: int) -> Float32:
+    return np.random.default_rng(0).standard_normal((frames, *shape), np.float32)
+
+
+def synthetic_units(count: int, frames: int) -> Float32:
+    return np.random.default_rng(0).integers(count, size=(frames, 1)).astype(np.float32)
+
+
+def synthetic_input(spec: "InputSpec", steps: "Preprocessing", frames: int) -> Float32:
+    """For a first stage."""
+    from emg2speech.preprocessing import BandSpectra, Covariance, EchoProfiles  # The GPU check has no msgspec.
+
+    framing, channels = steps.framing, steps.channels(spec)
+    if isinstance(framing, EchoProfiles):
+        return noise(steps.frame_shape(spec), frames)
+    if not isinstance(framing, Covariance | BandSpectra):
+        return synthetic_emg(frames, channels)
+    window, hop = framing.sizes(spec.sample_rate_hz)
+    effort = np.abs(synthetic_emg(frames + window // hop, channels)).mean(axis=1).repeat(hop, axis=0)
+    signal = (effort * noise((channels,), len(effort)))[: (frames - 1) * hop + window]
+    return steps.frames(signal.astype(np.float64), rate_hz=spec.sample_rate_hz)

@@ -13,7 +13,7 @@ from emg2speech.backends.check import check_stage
 from emg2speech.backends.engine_files import built_engine, jobs_for
 from emg2speech.bundle import Bundle
 from emg2speech.cache import Cache
-from emg2speech.manifest import Portable, Stage, TensorRt
+from emg2speech.manifest import Stage, TensorRt
 from emg2speech_engines.cuda.gpu import find_gpu
 from emg2speech_engines.graph import FixedShapes, GraphError, usable_cores
 from emg2speech_engines.onnx_runtime import CpuGraph
@@ -39,7 +39,7 @@ def build_for(target: str, *, builder: str | None = None, precision: Precision =
 
 def with_engines(bundle: Bundle, stage: Stage, build: Build, log: Callable[[str], None]) -> Stage:
     """Put engines in the bundle's folder, in place of any earlier ones for that compute capability."""
-    if not stage.find(Portable):
+    if not stage.accelerated:
         return stage
     stale = [engine for engine in stage.engines if engine.build.compute_capability == build.compute_capability]
     variants = [variant for variant in stage.variants if variant not in stale]

@@ -44,7 +44,7 @@ def in_half_precision(model: nn.Module) -> nn.Module:
     model = copy.deepcopy(model)
     wide = {layer for m in model.modules() if isinstance(m, Mamba) for layer in (m.x_proj, m.dt_proj, m.out_proj)}
     for module in model.modules():
-        if isinstance(module, nn.Linear | nn.Conv1d | nn.ConvTranspose1d) and module not in wide:
+        if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d | nn.ConvTranspose1d) and module not in wide:
             module.half()
     return model
 

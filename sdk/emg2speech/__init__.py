@@ -14,6 +14,7 @@ from emg2speech.errors import (
 
 if TYPE_CHECKING:
     from emg2speech.audio import Audio
+    from emg2speech.recognizer import Recognizer
     from emg2speech.recording import Recording
     from emg2speech.stream import Stream
     from emg2speech.synthesizer import Synthesizer
@@ -24,6 +25,7 @@ __all__ = [
     "Emg2SpeechError",
     "EngineError",
     "OutputError",
+    "Recognizer",
     "Recording",
     "RecordingError",
     "Stream",

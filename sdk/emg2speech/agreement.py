@@ -7,6 +7,8 @@ import numpy as np
 from emg2speech import mel
 from emg2speech.arrays import Float32
 
+_MEASURES = {"mel": "log-mel", "scores": "log-probability", "features": "feature"}
+
 
 @dataclass(frozen=True)
 class Agreement:
@@ -22,14 +24,13 @@ class Agreement:
 
 
 def compare(found: Float32, expected: Float32, *, output: str, full_precision: bool) -> Agreement:
-    """`output` is "mel" or "audio"."""
     if found.shape != expected.shape:
         return Agreement(f"shape {found.shape} for {expected.shape}, so error", np.inf, 0)
-    if output == "mel":
-        error = np.abs(found - expected)
+    if output != "audio":
+        error, name = np.abs(found - expected), _MEASURES[output]
         if full_precision:
-            return Agreement("largest log-mel error", float(error.max()), 2e-3)
-        return Agreement("mean log-mel error", float(error.mean()), 0.03)
+            return Agreement(f"largest {name} error", float(error.max()), 2e-3)
+        return Agreement(f"mean {name} error", float(error.mean()), 0.03)
     if full_precision:
         # A signal-to-noise ratio of 60 dB.
         noise = np.linalg.norm(found - expected) / (np.linalg.norm(expected) + 1e-20)

@@ -1,4 +1,4 @@
-"""Speak files to files, so that one bad recording neither stops the rest nor goes unreported."""
+"""Speak or transcribe many files, so that one bad recording neither stops the rest nor goes unreported."""
 
 import logging
 import os
@@ -18,6 +18,7 @@ from emg2speech.formats.reading import READERS
 from emg2speech.model_choice import model_for
 from emg2speech.parallel import map_in_order
 from emg2speech.pipes import PIPE, load, write_to_pipe
+from emg2speech.recognizer import Recognizer
 from emg2speech.recording import InputOptions
 from emg2speech.synthesizer import Synthesizer
 
@@ -42,9 +43,16 @@ class Result:
     error: str | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Transcript:
+    input: str
+    text: str | None = None
+    error: str | None = None
+
+
 def plan(given: Sequence[Path], output: str, file_format: str | None, plot: Path | None) -> list[Job]:
     """`output` is a file for one recording, and a folder for several, for a folder, or if it ends in a slash."""
-    sources, target = [file for path in given for file in _recordings_in(path)], Path(output)
+    sources, target = recordings_in(given), Path(output)
     is_folder = target.is_dir() or output.endswith(("/", os.sep))
     if len(sources) > 1 and (plot or PIPE in (target, *sources)):
         raise OutputError(f"--plot and - take one recording, but there are {len(sources)}.")
@@ -60,6 +68,10 @@ def plan(given: Sequence[Path], output: str, file_format: str | None, plot: Path
         ]
     _refuse_collisions(jobs)
     return jobs
+
+
+def recordings_in(given: Sequence[Path]) -> list[Path]:
+    return [file for path in given for file in _recordings_in(path)]
 
 
 def _recordings_in(path: Path) -> list[Path]:
@@ -136,3 +148,18 @@ def _speak_one(synth: Synthesizer, options: InputOptions, rate_hz: int | None, j
         engine=synth.engine.name,
         warnings=audio.warnings,
     )
+
+
+def transcribe(
+    sources: Sequence[Path], model: str | None, *, engine: str, threads: int | None, options: InputOptions
+) -> Iterator[Transcript]:
+    with Recognizer(model or model_for(None), engine=engine, threads=threads) as recognizer:
+
+        def one(source: Path) -> Transcript:
+            try:
+                return Transcript(input=str(source), text=recognizer.transcribe(load(source, options)))
+            except Emg2SpeechError as error:
+                return Transcript(input=str(source), error=one_line(error))
+
+        with ThreadPoolExecutor(recognizer.threads) as pool:
+            yield from map_in_order(one, sources, pool, recognizer.threads)

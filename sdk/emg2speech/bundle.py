@@ -68,7 +68,8 @@ class Bundle:
         """A synthetic input for a stage that has a graph, and PyTorch's output for it."""
         names = [INPUT, *(other.name for other in self.manifest.stages)]
         with np.load(self.folder / self.manifest.check) as arrays:
-            return arrays[names[names.index(stage.name) - 1]], arrays[stage.name]
+            given = own if (own := f"{stage.name}.{INPUT}") in arrays else names[names.index(stage.name) - 1]
+            return arrays[given], arrays[stage.name]
 
 
 def sha256(path: Path) -> str:
@@ -85,10 +86,10 @@ def _read_manifest(folder: Path, name: str) -> Manifest:
     try:
         text = (folder / MANIFEST).read_text("utf-8-sig")
         version = msgspec.json.decode(text, type=_Version).format_version
-        if version == FORMAT_VERSION:
+        if 1 <= version <= FORMAT_VERSION:
             return msgspec.json.decode(text, type=Manifest)
     except (OSError, ValueError, RecursionError) as error:
         raise BundleError(f"{name} is damaged: its {MANIFEST} cannot be read ({error}). {_REMEDY}") from error
     raise BundleError(
-        f"{name} has bundle format {version}, but this release reads {FORMAT_VERSION}. Upgrade emg2speech."
+        f"{name} has bundle format {version}, but this release reads up to {FORMAT_VERSION}. Upgrade emg2speech."
     )

@@ -98,6 +98,36 @@ def synth(
 
 
 @main.command()
+@click.argument("files", nargs=-1, required=True, type=PATH)
+@_input_options
+@_engine
+@_threads
+@_json
+@reporting_errors()
+def transcribe(files: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
+    """Write down what recordings say: files, folders of them, or - for a pipe.
+
+    With several, each line is a file's name, a tab, and its text.
+
+    \b
+    Example:
+      emg2speech transcribe glasses.wav --model my-sonar
+    """
+    from emg2speech import batch
+
+    sources, failed = batch.recordings_in(files), False
+    for result in batch.transcribe(sources, **settings):
+        if result.error:
+            failed = True
+            log(f"Error: {result.error}")
+        if as_json:
+            click.echo(json.dumps(asdict(result)))
+        elif not result.error:
+            click.echo(f"{result.input}\t" * (len(sources) > 1 or files[0].is_dir()) + str(result.text))
+    sys.exit(int(failed))
+
+
+@main.command()
 @click.argument("source")
 @click.option("-o", "--output", metavar="FILE", help="A .wav or .flac file, or - for raw 16-bit.  [default: speakers]")
 @click.option("--device", help="The speakers' name or number, from: python -m sounddevice")
@@ -134,7 +164,7 @@ def live(source: str, output: str | None, **settings: Any) -> None:
 @click.option("--forget", is_flag=True, help="Go back to having no chosen model.")
 @reporting_errors()
 def use(bundle: str | None, forget: bool) -> None:
-    """Choose the model that synth and live take by default, or show it.
+    """Choose the model that synth, transcribe and live take by default, or show it.
 
     Without --model, they take $EMG2SPEECH_MODEL; else the demo, if the recording's sidecar says that it
     was simulated; else the bundle chosen here.

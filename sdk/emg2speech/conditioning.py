@@ -1,8 +1,10 @@
 """Bring a recording to the layout, unit and rate that a model was trained on, or say why that cannot be."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 import soxr
 from numpy.typing import ArrayLike, NDArray
@@ -10,44 +12,64 @@ from numpy.typing import ArrayLike, NDArray
 from emg2speech import causal, clock, health, iir, limits
 from emg2speech.arrays import Float32, Float64
 from emg2speech.errors import RecordingError
-from emg2speech.preprocessing import InputSpec, Preprocessing, ZeroChannels, amplitude
+from emg2speech.preprocessing import EchoProfiles, InputSpec, Preprocessing, Reference, ZeroChannels, amplitude
 from emg2speech.recording import Recording
 from emg2speech.units import microvolts_in
 
-MIN_SECONDS = 0.035  # One frame.
 _SLOWEST_RATE = 0.95
 _CLOCK_TOLERANCE = 1.2
 # Rest and speech differ by about ten times, and neighbouring units by a thousand.
 _AMPLITUDE_RANGE = 50
 
 
-def model_input(recording: Recording, spec: InputSpec, steps: Preprocessing, *, model: str) -> Float32:
-    """The encoder's input, as (frames, samples a frame, channels)."""
-    signal = filtered(recording, spec, steps, model=model)
-    check_amplitude(amplitude(signal), recording.name, spec, model)
-    frames = steps.frames(signal, rate_hz=spec.sample_rate_hz)
+def model_input(
+    recording: Recording, spec: InputSpec, steps: Preprocessing, *, model: str, warnings: list[str] | None = None
+) -> Float32:
+    """The encoder's input, as (frames, ...). Dead channels and gaps are added to `warnings`."""
+    if (profiles := ready_made(recording, spec, steps, model)) is not None:
+        return steps.frames(profiles, rate_hz=spec.sample_rate_hz, part=slice(steps.framing_index + 1, None))
+    signal = filtered(recording, spec, steps, model=model, warnings=warnings)
+    if spec.amplitude:
+        check_amplitude(amplitude(signal), recording.name, spec, model)
+    try:
+        frames = steps.frames(signal, rate_hz=spec.sample_rate_hz)
+    except RecordingError as error:
+        raise RecordingError(f"{recording.name}: {error}") from error
     if not len(frames):
-        raise _too_short(recording.name, len(signal) / spec.sample_rate_hz)
+        raise _too_short(recording.name, len(signal) / spec.sample_rate_hz, spec, steps)
     return frames
 
 
-def warnings_for(recording: Recording, spec: InputSpec, steps: Preprocessing, *, model: str) -> list[str]:
-    zeroed = {channel for step in steps.features if isinstance(step, ZeroChannels) for channel in step.channels}
-    signal, rate_hz = samples_of(recording, spec, model), rate_hz_of(recording, spec, model)
-    return health.findings(recording, signal, rate_hz, ignored=zeroed | set(spec.unreliable_channels))
+def ready_made(recording: Recording, spec: InputSpec, steps: Preprocessing, model: str) -> Float64 | None:
+    """The frames, if it is echo profiles already: (frames, paths, bins) or (frames, paths x bins)."""
+    if not isinstance(steps.framing, EchoProfiles):
+        return None
+    array, shape = as_numbers(recording.samples, recording.name), steps.frame_shape(spec)
+    if array.shape[1:] == shape:
+        array = array.reshape(len(array), math.prod(shape))
+    if math.prod(shape) not in array.shape or spec.channels in array.shape[1:]:
+        return None
+    if (rate_hz := recording.sample_rate) not in (None, spec.sample_rate_hz, wanted_hz := steps.frame_rate_hz(spec)):
+        raise RecordingError(f"{recording.name} holds profiles at {rate_hz:g} Hz, but {model} needs {wanted_hz:g} Hz.")
+    wide = msgspec.structs.replace(spec, channels=math.prod(shape))
+    return samples_of(replace(recording, samples=array), wide, model).reshape(-1, *shape).copy()
 
 
-def filtered(recording: Recording, spec: InputSpec, steps: Preprocessing, *, model: str) -> Float64:
+def filtered(
+    recording: Recording, spec: InputSpec, steps: Preprocessing, *, model: str, warnings: list[str] | None = None
+) -> Float64:
     """(samples, channels) at the model's rate and in its unit, after its filters."""
     rate_hz, mains_hz = rate_hz_of(recording, spec, model), mains_hz_of(recording, spec)
     limits.check_duration(
         max(np.shape(as_numbers(recording.samples, recording.name)), default=0) / rate_hz, recording.name
     )
     signal = samples_of(recording, spec, model)
-    if len(signal) < round(MIN_SECONDS * rate_hz):
-        raise _too_short(recording.name, len(signal) / rate_hz)
-    if not np.ptp(signal, axis=0).any():
+    if len(signal) < round(steps.framing.shortest_seconds(spec.sample_rate_hz) * rate_hz):
+        raise _too_short(recording.name, len(signal) / rate_hz, spec, steps)
+    if all((channel == channel[0]).all() for channel in signal.T):
         raise RecordingError(f"{recording.name} is flat on every channel. Check the electrodes and the file.")
+    if warnings is not None:
+        warnings += health.findings(recording, signal, rate_hz, ignored=_ignored_channels(spec, steps))
 
     start, stop = 0, len(signal)
     if recording.before or recording.after:
@@ -60,24 +82,36 @@ def filtered(recording: Recording, spec: InputSpec, steps: Preprocessing, *, mod
         for stage in causal_stages(recording, spec, steps, model=model):
             signal = stage.push(signal)
         return signal[start:stop] * unit_scale(recording, spec, model)
+    if steps.reference:
+        signal = steps.reference.push(signal)
     if rate_hz != spec.sample_rate_hz:
         signal = _resample(signal, rate_hz, spec.sample_rate_hz)
     signal = iir.filter_zero_phase(signal.T, steps.designs(rate_hz=spec.sample_rate_hz, mains_hz=mains_hz)).T
-    signal *= unit_scale(recording, spec, model)
+    if (scale := unit_scale(recording, spec, model)) != 1:
+        signal *= scale
     return signal[start:stop]
+
+
+def _ignored_channels(spec: InputSpec, steps: Preprocessing) -> set[int]:
+    """Those that the model does not rely on. A reference may well be flat."""
+    reference = {steps.reference.channel} if steps.reference else set()
+    kept = [channel for channel in range(spec.channels) if channel not in reference]
+    zeroed = {kept[index] for step in steps.features if isinstance(step, ZeroChannels) for index in step.channels}
+    return zeroed | reference | set(spec.unreliable_channels)
 
 
 def causal_stages(
     recording: Recording, spec: InputSpec, steps: Preprocessing, *, model: str
-) -> list[causal.Filter | causal.Interpolator]:
+) -> list[Reference | causal.Filter | causal.Interpolator]:
     """What takes a causal model's input to its rate and through its filters."""
     rate_hz, model_hz = rate_hz_of(recording, spec, model), spec.sample_rate_hz
     filters = causal.Filter(*steps.designs(rate_hz=model_hz, mains_hz=mains_hz_of(recording, spec)))
+    first = [steps.reference] if steps.reference else []
     if rate_hz == model_hz:
-        return [filters]
+        return [*first, filters]
     # A linear-phase resampler would add tens of milliseconds of delay. This adds about one.
     anti_alias = iir.butterworth("low", 0.45 * min(rate_hz, model_hz), 6, rate_hz)
-    return [causal.Filter(anti_alias), causal.Interpolator(rate_hz, model_hz), filters]
+    return [*first, causal.Filter(anti_alias), causal.Interpolator(rate_hz, model_hz), filters]
 
 
 def as_numbers(samples: ArrayLike, name: str) -> NDArray[Any]:
@@ -91,7 +125,7 @@ def as_numbers(samples: ArrayLike, name: str) -> NDArray[Any]:
 
 
 def samples_of(recording: Recording, spec: InputSpec, model: str) -> Float64:
-    """(samples, channels), all finite."""
+    """(samples, channels), all finite. Each channel is one run of memory, since that is how they are read."""
     name, array = recording.name, as_numbers(recording.samples, recording.name)
     if not array.size:
         raise RecordingError(f"{name} is empty: its shape is {array.shape}.")
@@ -106,8 +140,8 @@ def samples_of(recording: Recording, spec: InputSpec, model: str) -> Float64:
             + ("Pick them with --channels, or use" if count > spec.channels else "Use")
             + " a model trained for this electrode layout."
         )
-    signal = (array if array.shape[1] == spec.channels else array.T).astype(np.float64, copy=False)
-    if not (finite := np.isfinite(signal)).all():
+    signal = (array if array.shape[1] == spec.channels else array.T).astype(np.float64, "F", copy=False)
+    if array.dtype.kind == "f" and not (finite := np.isfinite(signal)).all():
         sample, channel = np.unravel_index(finite.argmin(), finite.shape)
         raise RecordingError(
             f"{name} holds NaN or infinity, first at sample {sample} of channel {channel} (counted from 0). "
@@ -168,7 +202,8 @@ def check_amplitude(found: float, name: str, spec: InputSpec, model: str) -> Non
         )
 
 
-def _too_short(name: str, seconds: float) -> RecordingError:
+def _too_short(name: str, seconds: float, spec: InputSpec, steps: Preprocessing) -> RecordingError:
+    least = steps.framing.shortest_seconds(spec.sample_rate_hz)
     return RecordingError(
-        f"{name} lasts {1000 * seconds:.0f} ms, too short to speak. Give at least {1000 * MIN_SECONDS:.0f} ms."
+        f"{name} lasts {1000 * seconds:.0f} ms, too short to speak. Give at least {1000 * least:.0f} ms."
     )

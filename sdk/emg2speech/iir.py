@@ -102,3 +102,15 @@ def butterworth(kind: Literal["low", "high"], cutoff_hz: float, order: int, rate
         feedback = [2 * (k * k - 1), 1 - damping + k * k]
         sections.append(np.array([gain**2, 2 * sign * gain**2, gain**2, *feedback]) / (1 + damping + k * k))
     return tuple(tuple(section) for section in sections)
+
+
+def band_pass(low_hz: float, high_hz: float, order: int, rate_hz: float) -> Design:
+    """Butterworth's: each pole of the low-pass prototype becomes two, and each pair of them a section."""
+    low, high = np.tan(np.pi * np.array([low_hz, high_hz]) / rate_hz)
+    width, centre_squared, denominators = high - low, low * high, []
+    for pair in range(order // 2):
+        prototype = np.exp(1j * np.pi * (0.5 + (2 * pair + 1) / (2 * order)))
+        denominators += [(-2 * pole.real, abs(pole) ** 2) for pole in np.roots([1, -prototype * width, centre_squared])]
+    denominators += [(width, centre_squared)] * (order % 2)
+    # Each is width s / (s^2 + b s + c), through the bilinear transform.
+    return tuple(tuple(np.array([width, 0, -width, 2 * (c - 1), 1 - b + c]) / (1 + b + c)) for b, c in denominators)

@@ -77,12 +77,13 @@ def bundle_text(model: str, *, as_json: bool) -> str:
 
 def inspect_file(path: Path, model: str | None, options: InputOptions, plot: Path | None) -> RecordingReport:
     recording, model = pipes.load(path, options), model or usual_model(path)
-    report = _report(recording, Bundle.open(model) if model else None)
+    report = _report(recording, bundle := Bundle.open(model) if model else None)
     if plot:
         from emg2speech.plot import save_plot
 
         logging.getLogger("emg2speech.recordings").addHandler(logging.NullHandler())  # The report has them.
-        with Synthesizer(model) if model and not report.misfit else nullcontext() as synth:
+        speaks = bundle and not report.misfit and bundle.manifest.stages[-1].output == "audio"
+        with Synthesizer(model) if model and speaks else nullcontext() as synth:
             save_plot(plot, recording, synth)
     return report
 
@@ -90,14 +91,15 @@ def inspect_file(path: Path, model: str | None, options: InputOptions, plot: Pat
 def _report(recording: Recording, bundle: Bundle | None) -> RecordingReport:
     raw = time_first(recording.samples)
     signal, rate_hz, misfit = np.nan_to_num(raw.astype(np.float64), posinf=0, neginf=0), recording.sample_rate, None
-    warnings = health.findings(recording, signal, rate_hz, ignored=set())
+    warnings: list[str] = []
     if bundle:
         spec, steps = bundle.manifest.input, bundle.manifest.preprocessing
         try:
-            conditioning.model_input(recording, spec, steps, model=bundle.name)
-            warnings = conditioning.warnings_for(recording, spec, steps, model=bundle.name)
+            conditioning.model_input(recording, spec, steps, model=bundle.name, warnings=warnings)
         except RecordingError as error:
             misfit = one_line(error)
+    if misfit or not bundle:
+        warnings = health.findings(recording, signal, rate_hz, ignored=set())
     if bad := np.count_nonzero(~np.isfinite(raw)):
         warnings.append(f"{recording.name}: {bad:,} values are NaN or infinite.")
     taken_hz = rate_hz or (bundle.manifest.input.sample_rate_hz if bundle else None)

@@ -5,18 +5,22 @@ from typing import Annotated, Literal, TypeVar, cast
 
 import msgspec
 
+from emg2speech import mel
+from emg2speech.ctc import Head
 from emg2speech.preprocessing import InputSpec, Preprocessing
 from emg2speech.runners import Runner, StatefulRunner, WholeRunner, WindowedRunner
-from emg2speech.schema import Count, Schema
-from emg2speech_engines.graph import Graph
+from emg2speech.schema import Count, Index, Positive, Schema
+from emg2speech_engines.graph import FixedShapes, Graph
 from emg2speech_engines.tensorrt.libraries import Build
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Each format so far only adds to the last, so one schema reads them all.
 MANIFEST = "manifest.json"
 
 # One plain name, so that no path can leave the bundle.
 FileName = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.-]*\Z")]
 Reach = Annotated[int, msgspec.Meta(ge=0, le=10_000)]  # Two minutes of frames.
+# Scores are the heads' log-probabilities. Features mean something only to the next stage.
+Output = Literal["scores", "units", "features", "mel", "audio"]
 
 
 class _Variant(Schema, frozen=True, tag_field="variant"):
@@ -28,6 +32,8 @@ class Portable(_Variant, frozen=True, kw_only=True, tag="portable"):
 
     file: FileName
     allows_fp16: bool = True
+    # A graph that feeds on its own output amplifies rounding, so no other engine could pass the check.
+    cpu_only: bool = False
 
 
 class SinglePass(_Variant, frozen=True, kw_only=True, tag="single_pass"):
@@ -38,7 +44,7 @@ class SinglePass(_Variant, frozen=True, kw_only=True, tag="single_pass"):
 
 
 class Tiled(_Variant, frozen=True, kw_only=True, tag="tiled"):
-    """A windowed stage whose convolutions run in a transform domain, one block on each CPU core."""
+    """Its convolutions run in a transform domain. A windowed stage takes one block on each CPU core."""
 
     file: FileName
 
@@ -57,27 +63,51 @@ class GriffinLim(_Variant, frozen=True, kw_only=True, tag="griffin_lim"):
     iterations: Annotated[int, msgspec.Meta(ge=0, le=1000)]
 
 
-Variant = Portable | SinglePass | Tiled | TensorRt | GriffinLim
+class Greedy(_Variant, frozen=True, kw_only=True, tag="greedy"):
+    """CTC decoding of the first head, on the host."""
+
+    symbols: Count
+
+
+class Spread(_Variant, frozen=True, kw_only=True, tag="spread"):
+    """Repeats each unit for its duration, on the host."""
+
+
+class Relabel(_Variant, frozen=True, kw_only=True, tag="relabel"):
+    """Gives each unit a decoder's symbol or drops it, and may `collapse` repeats, on the host."""
+
+    symbols: tuple[Index | None, ...]
+    collapse: bool
+
+
+HostStep = GriffinLim | Greedy | Spread | Relabel
+Variant = Portable | SinglePass | Tiled | TensorRt | HostStep
 _Kind = TypeVar("_Kind", bound=_Variant)
 
 
 class _Stage(Schema, frozen=True, kw_only=True, tag_field="kind"):
     name: FileName
     description: str
-    output: Literal["mel", "audio"]
+    output: Output
     variants: tuple[Variant, ...]
+    frame_rate_hz: Positive | None = mel.FRAME_RATE_HZ  # Of its input. Units have none.
     # For reports. Operations are those of matrix products and convolutions, a multiply-add counting as two.
     parameters: int = 0
     operations_per_frame: int = 0
 
     def __post_init__(self) -> None:
-        if bool(self.find(Portable)) == bool(self.find(GriffinLim)):
+        if bool(self.find(Portable)) == any(isinstance(variant, HostStep) for variant in self.variants):
             raise ValueError(f"the stage {self.name} needs either a portable graph or a host step")
         if self.find(GriffinLim) and not isinstance(self, Windowed):
             raise ValueError("Griffin-Lim is a windowed stage")
 
     def find(self, kind: type[_Kind]) -> _Kind | None:
         return next((variant for variant in self.variants if isinstance(variant, kind)), None)
+
+    @property
+    def accelerated(self) -> bool:
+        """Whether an engine other than the plain CPU one may run it."""
+        return any(isinstance(variant, Portable) and not variant.cpu_only for variant in self.variants)
 
     @property
     def engines(self) -> list[TensorRt]:
@@ -87,6 +117,11 @@ class _Stage(Schema, frozen=True, kw_only=True, tag_field="kind"):
     def live(self) -> "Stage":
         """The form of this stage that a stream runs."""
         return cast("Stage", getattr(self, "streaming", None) or self)
+
+    @property
+    def delay(self) -> int | None:
+        """The most frames by which its output trails its input, or None if it waits for the end."""
+        return cast("Stage", self).runner(FixedShapes({})).delay_frames
 
     @property
     def forms(self) -> list["Stage"]:
@@ -129,10 +164,28 @@ class Whole(_Stage, frozen=True, kw_only=True, tag="whole"):
     max_frames: Count
 
     def runner(self, graph: Graph) -> Runner:
-        return WholeRunner(graph, self.max_frames)
+        return WholeRunner(graph, self.max_frames, self.frame_rate_hz)
 
 
 Stage = Stateful | Windowed | Whole
+
+
+class Lexicon(Schema, frozen=True, kw_only=True):
+    """What turns the phone head into words."""
+
+    words: FileName  # A line is a word and its phones.
+    language_model: FileName
+    weight: Annotated[float, msgspec.Meta(ge=0, le=100)] = 1.5  # Of the model's log10 probability.
+    beam: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 50
+
+
+class Clusters(Schema, frozen=True, kw_only=True):
+    """Where units come from: a layer of a speech model, listening to a Piper voice."""
+
+    speech_model: str = "facebook/hubert-base-ls960"
+    layer: Count = 6
+    voice: str = "en_US-ljspeech-medium"
+    count: Annotated[int, msgspec.Meta(ge=2, le=2000)] = 100
 
 
 class Manifest(Schema, frozen=True, kw_only=True):
@@ -142,15 +195,25 @@ class Manifest(Schema, frozen=True, kw_only=True):
     stages: tuple[Stage, ...]
     # A synthetic `input` for the first stage, and PyTorch's output of each stage under its name.
     check: FileName
+    heads: tuple[Head, ...] = ()  # If the first stage gives scores.
+    lexicon: Lexicon | None = None
+    # For evaluation. The check file has their `centres`. None for the published clusters.
+    clusters: Clusters | None = None
     sha256: dict[FileName, str]
 
     def __post_init__(self) -> None:
         self.preprocessing.check(self.input)
-        if [stage.output for stage in self.stages[-2:]] != ["mel", "audio"]:
-            raise ValueError("the last two stages must give mel and then audio")
+        outputs = [stage.output for stage in self.stages]
+        if outputs[-2:] != ["mel", "audio"] and outputs not in (["scores"], ["scores", "units"]):
+            raise ValueError("the last two stages must give mel and then audio, unless it ends in scores or units")
+        if (outputs[0] == "scores") != bool(self.heads):
+            raise ValueError("scores and heads go together")
+        if self.lexicon and all(head.name != "phones" for head in self.heads):
+            raise ValueError("a lexicon needs a phone head")
         if not self.stages[0].find(Portable):
             raise ValueError("the first stage must have a graph")
-        named = {v.file for stage in self.graph_stages() for v in stage.variants if not isinstance(v, GriffinLim)}
+        named = {v.file for stage in self.graph_stages() for v in stage.variants if not isinstance(v, HostStep)}
+        named |= {self.lexicon.words, self.lexicon.language_model} if self.lexicon else set()
         if unlisted := (named | {self.check}) - self.sha256.keys():
             raise ValueError(f"{min(unlisted)} has no hash")
 

@@ -1,16 +1,36 @@
 """From raw EMG to the frames that an encoder reads. Training and inference both run this code."""
 
-import math
-from collections.abc import Callable
 from typing import Annotated
 
 import msgspec
 import numpy as np
 
-from emg2speech import causal, iir, mel
-from emg2speech.arrays import Float32, Float64
-from emg2speech.mel import SAMPLES_PER_FRAME
-from emg2speech.schema import Count, Index, Positive, Schema
+from emg2speech import iir
+from emg2speech.arrays import Float32, Float64, Floats
+from emg2speech.framing import BandSpectra, CausalFrame, Covariance, EchoProfiles, Frame, Framing
+from emg2speech.scaling import Log, RunningNorm, SoftClip, UnitPower, ZeroChannels, ZScore
+from emg2speech.schema import Count, Index, Positive, Schema, Step
+
+# Every step can be imported from here.
+__all__ = [
+    "BandPass",
+    "BandSpectra",
+    "CausalFrame",
+    "Covariance",
+    "EchoProfiles",
+    "Frame",
+    "HighPass",
+    "InputSpec",
+    "Log",
+    "Notch",
+    "Preprocessing",
+    "Reference",
+    "RunningNorm",
+    "SoftClip",
+    "UnitPower",
+    "ZScore",
+    "ZeroChannels",
+]
 
 
 class InputSpec(Schema, frozen=True, kw_only=True):
@@ -27,11 +47,21 @@ class InputSpec(Schema, frozen=True, kw_only=True):
     simulated: bool = False
 
 
-class _Step(Schema, frozen=True, tag_field="step"):
-    pass
+class Reference(Step, frozen=True, kw_only=True, tag="reference"):
+    """Subtract this channel, counted from 0, from the others, and drop it. It comes before the other filters."""
+
+    channel: Index
+
+    def design(self, rate_hz: float, mains_hz: float) -> list[iir.Design]:
+        return []
+
+    def push(self, samples: Float64) -> Float64:
+        channels = np.delete(samples.T, self.channel, axis=0)
+        channels -= samples[:, self.channel]
+        return channels.T
 
 
-class Notch(_Step, frozen=True, kw_only=True, tag="notch"):
+class Notch(Step, frozen=True, kw_only=True, tag="notch"):
     """Notches at the mains frequency and its multiples."""
 
     up_to_hz: Annotated[float, msgspec.Meta(ge=0, le=20_000)] = 420.0
@@ -42,7 +72,7 @@ class Notch(_Step, frozen=True, kw_only=True, tag="notch"):
         return [iir.notch(centre, self.quality, rate_hz) for centre in centres if centre < rate_hz / 2]
 
 
-class HighPass(_Step, frozen=True, kw_only=True, tag="high_pass"):
+class HighPass(Step, frozen=True, kw_only=True, tag="high_pass"):
     """A Butterworth filter against offset and drift."""
 
     cutoff_hz: Positive = 2.0
@@ -52,57 +82,20 @@ class HighPass(_Step, frozen=True, kw_only=True, tag="high_pass"):
         return [iir.butterworth("high", self.cutoff_hz, self.order, rate_hz)]
 
 
-class Frame(_Step, frozen=True, kw_only=True, tag="frame"):
-    """Interpolate to eight samples a mel frame, and keep the frames that Gaddy and Klein's training kept."""
+class BandPass(Step, frozen=True, kw_only=True, tag="band_pass"):
+    """A Butterworth filter around the muscles' band."""
 
-    rate_hz: Annotated[float, msgspec.Meta(ge=1, le=20_000)] = 689.06
-    # They counted frames as windows of 16 samples, 6 apart, at this rate.
-    counting_rate_hz: Annotated[float, msgspec.Meta(ge=1, le=20_000)] = 516.79
+    low_hz: Positive = 80.0
+    high_hz: Positive = 1000.0
+    order: Annotated[int, msgspec.Meta(ge=1, le=8)] = 3
 
-    def count(self, samples: int, rate_hz: float) -> int:
-        times = math.ceil((samples - 1) / rate_hz / (1 / self.counting_rate_hz))
-        return max(0, 1 + (times - 16) // 6)
-
-    def __call__(self, signal: Float64, rate_hz: float) -> Float64:
-        count = self.count(len(signal), rate_hz)
-        wanted = np.arange(SAMPLES_PER_FRAME, SAMPLES_PER_FRAME * (count + 1), dtype=np.float64) * (
-            rate_hz / self.rate_hz
-        )
-        return causal.interpolate(signal, wanted).reshape(count, SAMPLES_PER_FRAME, signal.shape[1])
+    def design(self, rate_hz: float, mains_hz: float) -> list[iir.Design]:
+        return [iir.band_pass(self.low_hz, self.high_hz, self.order, rate_hz)]
 
 
-class CausalFrame(_Step, frozen=True, kw_only=True, tag="causal_frame"):
-    """Interpolate to exactly eight samples a mel frame, from the first sample to the last whole frame."""
-
-    def start(self, rate_hz: float) -> Callable[[Float64], Float64]:
-        interpolator = causal.Interpolator(rate_hz, SAMPLES_PER_FRAME * mel.FRAME_RATE_HZ, SAMPLES_PER_FRAME)
-        return lambda signal: interpolator.push(signal).reshape(-1, SAMPLES_PER_FRAME, signal.shape[1])
-
-    def __call__(self, signal: Float64, rate_hz: float) -> Float64:
-        return self.start(rate_hz)(signal)
-
-
-class ZeroChannels(_Step, frozen=True, kw_only=True, tag="zero_channels"):
-    """Silence the channels that training left out, counted from 0."""
-
-    channels: tuple[Index, ...]
-
-    def __call__(self, signal: Float64, rate_hz: float) -> Float64:
-        signal[..., list(self.channels)] = 0
-        return signal
-
-
-class SoftClip(_Step, frozen=True, kw_only=True, tag="soft_clip"):
-    """limit * tanh(gain * x / limit)"""
-
-    gain: Positive = 0.05
-    limit: Positive = 50.0
-
-    def __call__(self, signal: Float64, rate_hz: float) -> Float64:
-        signal *= self.gain / self.limit
-        np.tanh(signal, out=signal)
-        signal *= self.limit
-        return signal
+Filter = Reference | Notch | HighPass | BandPass
+_Framing = Frame | CausalFrame | Covariance | BandSpectra | EchoProfiles
+Feature = _Framing | ZeroChannels | SoftClip | Log | ZScore | RunningNorm | UnitPower
 
 
 class Preprocessing(Schema, frozen=True, kw_only=True):
@@ -110,28 +103,72 @@ class Preprocessing(Schema, frozen=True, kw_only=True):
 
     # Causal filters run forward only, from the first sample's level. The others are zero-phase.
     causal: bool = False
-    filters: tuple[Notch | HighPass, ...] = (Notch(), HighPass())
-    features: tuple[Frame | CausalFrame | ZeroChannels | SoftClip, ...] = (Frame(), SoftClip())
+    filters: tuple[Filter, ...] = (Notch(), HighPass())
+    features: tuple[Feature, ...] = (Frame(), SoftClip())
 
     def check(self, spec: InputSpec) -> None:
         """Raise ValueError if these steps cannot run on such input."""
-        framing = [type(step) for step in self.features if isinstance(step, Frame | CausalFrame)]
-        if framing != [CausalFrame if self.causal else Frame]:
-            raise ValueError(f"preprocessing needs exactly one {'causal_' * self.causal}frame step")
-        for step in (*self.filters, *self.features):
-            if isinstance(step, HighPass) and step.cutoff_hz >= spec.sample_rate_hz / 2:
+        framings, rate_hz = [step for step in self.features if isinstance(step, Framing)], spec.sample_rate_hz
+        if len(framings) != 1 or isinstance(self.framing, Frame if self.causal else CausalFrame):
+            raise ValueError(
+                f"preprocessing needs exactly one {'causal_' * self.causal}frame step, or one in its place"
+            )
+        self.framing.check(rate_hz)
+        references = [step.channel for step in self.filters if isinstance(step, Reference)]
+        if references and (len(references) > 1 or not references[0] < spec.channels > 1):
+            raise ValueError(f"there can be one reference, a channel below {spec.channels}: they count from 0")
+        for step in self.filters:
+            if isinstance(step, HighPass) and step.cutoff_hz >= rate_hz / 2:
                 raise ValueError("the high-pass cutoff must be below half the sample rate")
-            if isinstance(step, ZeroChannels) and max(step.channels, default=0) >= spec.channels:
-                raise ValueError(f"zero_channels must be below {spec.channels}: they count from 0")
+            if isinstance(step, BandPass) and not step.low_hz < step.high_hz < rate_hz / 2:
+                raise ValueError(f"the band-pass must rise, and end below half the sample rate of {rate_hz:g} Hz")
+        for index, feature in enumerate(self.features):
+            self._check_feature(feature, index > self.framing_index, self.channels(spec))
+
+    def _check_feature(self, step: Feature, framed: bool, channels: int) -> None:
+        name, framing = step.__struct_config__.tag, self.framing
+        if self.causal and not hasattr(step, "start"):
+            raise ValueError(f"{name} needs the whole recording, so it cannot be causal")
+        on_samples = not framed or isinstance(framing, Frame | CausalFrame)
+        if (isinstance(step, ZScore | RunningNorm) and framed) or (isinstance(step, ZeroChannels) and not on_samples):
+            raise ValueError(f"{name} must come before {framing.__struct_config__.tag}")
+        powers = isinstance(framing, BandSpectra) or (isinstance(framing, Covariance) and framing.diagonal)
+        if isinstance(step, Log) and not (framed and powers):
+            raise ValueError("log must come after band_spectra or a diagonal covariance")
+        if isinstance(step, ZeroChannels) and max(step.channels, default=0) >= channels:
+            raise ValueError(f"zero_channels must be below {channels}: they count from 0")
+
+    @property
+    def framing_index(self) -> int:
+        return next(index for index, step in enumerate(self.features) if isinstance(step, Framing))
+
+    @property
+    def framing(self) -> Framing:
+        return next(step for step in self.features if isinstance(step, Framing))
+
+    @property
+    def reference(self) -> Reference | None:
+        return next((step for step in self.filters if isinstance(step, Reference)), None)
+
+    def channels(self, spec: InputSpec) -> int:
+        """How many leave the filters."""
+        return spec.channels - bool(self.reference)
+
+    def frame_shape(self, spec: InputSpec) -> tuple[int, ...]:
+        return self.framing.frame_shape(self.channels(spec))
+
+    def frame_rate_hz(self, spec: InputSpec) -> float:
+        return self.framing.frame_rate_hz(spec.sample_rate_hz)
 
     def designs(self, *, rate_hz: float, mains_hz: float) -> list[iir.Design]:
         return [design for step in self.filters for design in step.design(rate_hz, mains_hz)]
 
-    def frames(self, filtered: Float64, *, rate_hz: float) -> Float32:
-        """(frames, SAMPLES_PER_FRAME, channels). It may overwrite `filtered`."""
-        for step in self.features:
-            filtered = step(filtered, rate_hz)
-        return filtered.astype(np.float32)
+    def frames(self, signal: Floats, *, rate_hz: float, part: slice = slice(None)) -> Float32:
+        """A filtered signal through the features, or a `part` of them. It may overwrite `signal`."""
+        for step in self.features[part]:
+            if len(signal):
+                signal = step(signal, rate_hz)
+        return signal.astype(np.float32, copy=False)
 
 
 def amplitude(filtered: Float64) -> float:

@@ -5,10 +5,9 @@ from collections import defaultdict
 import msgspec
 
 from emg2speech import mel
-from emg2speech.manifest import Manifest, Stage, Stateful, TensorRt, Windowed
+from emg2speech.manifest import Manifest, Portable, Stage, Stateful, TensorRt, Windowed
 from emg2speech.pipeline import latency_seconds, stream_obstacle
 from emg2speech.preprocessing import InputSpec, Preprocessing
-from emg2speech_engines.graph import FixedShapes
 
 
 def describe_input(spec: InputSpec, steps: Preprocessing) -> list[str]:
@@ -18,7 +17,7 @@ def describe_input(spec: InputSpec, steps: Preprocessing) -> list[str]:
         f"input: {spec.channels} channels at {spec.sample_rate_hz:g} Hz, {unit}, {level}, {spec.mains_hz:g} Hz mains"
     ]
     if spec.simulated:
-        lines.append("  trained on simulated EMG: it does not understand real recordings")
+        lines.append("  trained on simulated data: it does not understand real recordings")
     lines.append(f"preprocessing, {'causal' if steps.causal else 'zero-phase'}:")
     for step in msgspec.to_builtins([*steps.filters, *steps.features]):
         name = step.pop("step")
@@ -34,17 +33,22 @@ def describe(manifest: Manifest) -> list[str]:
         lines += [f"{stage.name}: {stage.description}{size}", f"  {_contract(stage)}", *_variants(stage)]
         if stage.live is not stage:
             lines += [f"  live: {_contract(stage.live)}", *(f"  {line}" for line in _variants(stage.live))]
-    delays = [stage.live.runner(FixedShapes({})).delay_frames for stage in manifest.stages]
-    if latency := latency_seconds(manifest.input, manifest.preprocessing, delays):
+    lines += [f"head: {len(head.symbols)} {head.name.replace('text', 'pieces of text')}" for head in manifest.heads]
+    if manifest.lexicon or any(head.name == "text" for head in manifest.heads):
+        lines.append(f"text: by {'beam search with a lexicon' if manifest.lexicon else 'greedy decoding'}")
+    if manifest.stages[-1].output != "audio":
+        return lines + ["output: units. For speech, export with --unit-decoder."] * (len(manifest.stages) > 1)
+    if latency := latency_seconds(manifest.input, manifest.preprocessing, manifest.stages):
         live = f"streams with an algorithmic delay of {1000 * latency:.1f} ms"
     else:
-        live = f"a phrase at a time, because {stream_obstacle(manifest.preprocessing, delays)}"
+        live = f"a phrase at a time, because {stream_obstacle(manifest.preprocessing, manifest.stages)}"
     return [*lines, f"output: mono at {mel.SAMPLE_RATE_HZ} Hz", f"live: {live}"]
 
 
 def _contract(stage: Stage) -> str:
     def span(frames: int) -> str:
-        return f"{frames} frames ({frames / mel.FRAME_RATE_HZ:.2f} s)"
+        rate_hz = stage.frame_rate_hz
+        return f"{frames} frames ({frames / rate_hz:.2f} s)" if rate_hz else f"{frames} units"
 
     if isinstance(stage, Stateful):
         return f"stateful, with a delay of {span(stage.delay_frames)}"
@@ -59,5 +63,7 @@ def _variants(stage: Stage) -> list[str]:
         if isinstance(v, TensorRt):
             engines[v.build].append(str(v.frames))
         else:
-            names.append(str(v.__struct_config__.tag))
+            names.append(
+                f"{v.__struct_config__.tag}" + " (always on the CPU)" * (isinstance(v, Portable) and v.cpu_only)
+            )
     return [f"  variants: {', '.join(names)}"] + [f"  engines: {k}, {'/'.join(n)} frames" for k, n in engines.items()]

@@ -11,7 +11,6 @@ from typing import Protocol
 
 import numpy as np
 
-from emg2speech import mel
 from emg2speech.errors import RecordingError
 from emg2speech.parallel import map_in_order
 from emg2speech_engines.graph import INPUT, KEEP, MASK, NEXT_STATE, OUTPUT, STATE, Array, Arrays, Graph
@@ -164,15 +163,20 @@ class WindowedRunner:
 class WholeRunner:
     graph: Graph
     max_frames: int
+    frame_rate_hz: float | None
     delay_frames: None = None
 
     def advance(self, cursors: Sequence[Cursor], final: bool) -> list[Array | None]:
         if (longest := max(cursor.count for cursor in cursors)) > self.max_frames:
             raise RecordingError(
-                f"This model speaks at most {self.max_frames / mel.FRAME_RATE_HZ:.1f} s at a time, "
-                f"but the recording has {longest / mel.FRAME_RATE_HZ:.1f} s. Cut it into utterances."
+                f"This model takes at most {duration(self.max_frames, self.frame_rate_hz)} at a time, "
+                f"but the recording has {duration(longest, self.frame_rate_hz)}. Cut it into utterances."
             )
         return [self.graph.run({INPUT: c.held})[OUTPUT] if final and c.count else None for c in cursors]
+
+
+def duration(frames: int, rate_hz: float | None) -> str:
+    return f"{frames / rate_hz:.1f} s" if rate_hz else f"{frames} units"
 
 
 def _joined(pieces: Iterable[Array | None]) -> Array | None:

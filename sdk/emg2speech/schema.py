@@ -14,6 +14,10 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A frozen value whose types are checked on reading. A misspelt key is an error, not a default."""
 
 
+class Step(Schema, frozen=True, tag_field="step"):
+    """One step of preprocessing."""
+
+
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """`base` with `changes`, table by table."""
     both = {key for key, value in changes.items() if isinstance(value, dict) and isinstance(base.get(key), dict)}

@@ -13,7 +13,7 @@ from emg2speech.arrays import Float32, Float64
 from emg2speech.audio import Audio
 from emg2speech.errors import RecordingError
 from emg2speech.pipeline import Pipeline
-from emg2speech.preprocessing import CausalFrame, amplitude
+from emg2speech.preprocessing import amplitude
 from emg2speech.recording import Recording
 from emg2speech.runners import Cursor
 
@@ -54,10 +54,10 @@ class Stream:
     def _restart(self) -> None:
         spec, steps = self._pipeline.input, self._pipeline.preprocessing
         self._filters = conditioning.causal_stages(self._source, spec, steps, model=self._pipeline.name)
-        self._framing = CausalFrame().start(spec.sample_rate_hz)
+        self._features = [step.start(spec.sample_rate_hz) for step in steps.features if hasattr(step, "start")]
         self._cursors = [Cursor() for _ in self._pipeline.steps]
         # The first second of signal, until its amplitude has shown that the unit is right.
-        self._unchecked: Float64 | None = np.empty((0, spec.channels))
+        self._unchecked: Float64 | None = np.empty((0, steps.channels(spec)))
 
     def _filter(self, chunk: ArrayLike) -> _Filtered:
         spec, model = self._pipeline.input, self._pipeline.name
@@ -76,9 +76,8 @@ class Stream:
 
     def _frames(self, accepted: _Filtered) -> Float32:
         signal, self._filters, self._unchecked = accepted.signal, accepted.filters, accepted.unchecked
-        for step in self._pipeline.preprocessing.features:
-            rate_hz = self._pipeline.input.sample_rate_hz
-            signal = self._framing(signal) if isinstance(step, CausalFrame) else step(signal, rate_hz)
+        for push in self._features:
+            signal = push(signal)
         return signal.astype(np.float32)
 
 

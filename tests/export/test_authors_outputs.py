@@ -15,7 +15,7 @@ from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.config import MambaConfig
 from emg2speech_export.models.flat import SinglePass
 from emg2speech_export.models.mamba import Mamba
-from emg2speech_export.stages import vocoder_stage, write_graphs
+from emg2speech_export.parts import vocoder_part
 from emg2speech_export.tracing import trace
 from tests.support import run_frames, snr_db
 
@@ -54,6 +54,6 @@ def test_hifigan(reference, gaddy_bundle, tmp_path, name):
     assert snr_db(torch_graph.reference(vocoder, expected["mel"]).ravel(), expected["audio"]) >= 60
     folder, stage = gaddy_bundle, Bundle.open(gaddy_bundle).manifest.stages[1]
     if name == "hifigan-v3":
-        folder, stage = tmp_path, vocoder_stage(vocoder, causal=False)
-        write_graphs(stage, vocoder, (80,), folder)
+        (part := vocoder_part(vocoder, causal=False)).write(tmp_path)
+        folder, stage = tmp_path, part.stage
     assert snr_db(run_frames(cpu_runner(stage, folder, threads=1), expected["mel"]).ravel(), expected["audio"]) >= 60

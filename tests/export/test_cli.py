@@ -46,7 +46,7 @@ def without(prefix):
         (lambda state: list(state), "holds a list"),
         (lambda state: state | {"hook": MakesAFolder()}, "could run code"),
         (lambda state: {"generator": state}, "is a vocoder"),
-        (lambda state: {"emg2speech_format_version": 2}, "Upgrade emg2speech"),
+        (lambda state: {"emg2speech_format_version": 99}, "Upgrade emg2speech"),
     ],
 )
 def test_a_checkpoint_that_does_not_fit(reference, tmp_path, change, message):

@@ -104,7 +104,7 @@ def edit_manifest(old, new):
             "SHA-256",
         ),
         (lambda b: (b / "manifest.json").write_text('{"format_version": 1'), "manifest.json cannot be read"),
-        (edit_manifest('"format_version": 1', '"format_version": 2'), "Upgrade emg2speech"),
+        (edit_manifest('"format_version": ', '"format_version": 9'), "Upgrade emg2speech"),
         (edit_manifest('"encoder.onnx"', '"../encoder.onnx"'), "manifest.json cannot be read"),
         (edit_manifest('"encoder.onnx"', '"other.onnx"'), "other.onnx has no hash"),
         (edit_manifest('"cutoff_hz": 2.0', '"cutoff_hz": 900'), "below half the sample rate"),
@@ -144,7 +144,7 @@ def test_the_sidecar_gives_the_unit_unless_an_option_does(tmp_path, hello, demo)
 
 
 def test_inspect(small_bundle):
-    assert "trained on simulated EMG" in succeeds(main, "inspect", "demo").stdout
+    assert "trained on simulated data" in succeeds(main, "inspect", "demo").stdout
     text = succeeds(main, "inspect", small_bundle).stdout
     assert all(part in text for part in ("8 channels at 1000 Hz", "stateful", "windowed", "tiled"))
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from emg2speech import Recording, iir, mel
-from emg2speech.conditioning import MIN_SECONDS, model_input
+from emg2speech.conditioning import model_input
 from emg2speech.preprocessing import Frame, InputSpec, Notch, Preprocessing, SoftClip, ZeroChannels
 
 SPEC = InputSpec(channels=8, sample_rate_hz=1000)
@@ -35,7 +35,7 @@ def test_equals_the_authors_mel(reference):
 
 def test_frame_counts():
     assert [Frame().count(samples, 1000) for samples in (20, 1000, 3000)] == [0, 84, 256]
-    assert all(Frame().count(int(np.ceil(MIN_SECONDS * hz)), hz) >= 1 for hz in (250, 600, 1000, 5000))
+    assert all(Frame().count(int(np.ceil(Frame().shortest_seconds(hz) * hz)), hz) >= 1 for hz in (250, 600, 1000, 5000))
 
 
 def test_no_notch_at_or_above_half_the_rate():

@@ -17,6 +17,7 @@ def test_public_names():
         "Emg2SpeechError",
         "EngineError",
         "OutputError",
+        "Recognizer",
         "Recording",
         "RecordingError",
         "Stream",
@@ -116,6 +117,6 @@ def test_life_cycle(hello):
 
 
 def test_a_result_that_is_not_finite_is_never_served(hello, monkeypatch):
-    monkeypatch.setattr("emg2speech.synthesizer.model_input", lambda *_, **__: np.full((9, 8, 8), 3e38, np.float32))
+    monkeypatch.setattr("emg2speech.loaded.model_input", lambda *_, **__: np.full((9, 8, 8), 3e38, np.float32))
     with pytest.raises(EngineError, match="NaN or infinity"):
         Synthesizer("demo").synthesize(hello)

@@ -15,7 +15,7 @@ from emg2speech_training.corpus import Corpus
 from emg2speech_training.evaluation import metrics
 from emg2speech_training.evaluation.evaluate import estimate
 from emg2speech_training.evaluation.recognition import count_errors
-from emg2speech_training.gaddy_corpus import open_corpus
+from emg2speech_training.layouts import open_corpus
 from tests.support import ROOT, fails, succeeds
 from tests.training.test_fit import TINY
 

@@ -11,9 +11,9 @@ import torch
 
 import emg2speech_export
 from emg2speech_export.checkpoints.recognize import load_checkpoint
-from emg2speech_training import trainer
+from emg2speech_training import runs, trainer
 from emg2speech_training.cli import main
-from emg2speech_training.corpus import Corpus
+from emg2speech_training.corpus import Corpus, Rig, Utterance
 from emg2speech_training.features import extract
 from emg2speech_training.recipe import load_recipe
 from tests.support import fails, small_checkpoint, succeeds
@@ -60,6 +60,12 @@ def test_an_interrupted_run_resumes_to_the_same_weights(simulated, recipe, tmp_p
     resumed, unbroken = (torch.load(tmp_path / name / "last.pt")["weights"] for name in ("broken", "whole"))
     torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
     fails(main, "fit", simulated, "-o", tmp_path / "whole", saying="another recipe")
+
+
+def test_a_run_from_the_first_release_keeps_its_name(tmp_path):
+    settings = load_recipe("small"), Rig(sample_rate_hz=600), [Utterance(emg="a.npy")], None
+    name, _ = runs.resume(tmp_path / "last.pt", *settings)
+    assert name == "60c2d8e689160db1b0c0f9f04679767a0162735f1794b4d518de5af17b221a30"
 
 
 def test_two_processes_give_the_weights_of_one_and_survive_a_kill(simulated, recipe, tmp_path, monkeypatch):

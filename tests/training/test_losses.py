@@ -98,7 +98,7 @@ def test_losses_are_means_over_real_frames():
         torch.nn.init.zeros_(head.weight), torch.nn.init.zeros_(head.bias)
     mean, std = encoder.mel_mean.numpy(), encoder.mel_std.item()
     examples = [example(np.ones((n, 8, 8)), np.tile(mean + k * std, (n, 1)), phone=5) for n, k in ((1, 5), (4, 1))]
-    losses = Objective(encoder, PAPER)(pack(examples, 3, CPU), with_chaos=False)
+    losses = Objective(encoder, PAPER)(pack(examples, 3, CPU))
     assert {k: v.item() for k, v in losses.items()} == pytest.approx(
         {"distance": 1.8 * 80**0.5, "phone": 0.5 * np.log(48)}
     )
@@ -107,7 +107,7 @@ def test_losses_are_means_over_real_frames():
 def test_a_silent_utterance_may_run_at_its_own_pace():
     encoder, emg = small_encoder("cgs-ets"), 3 * NOISE[:2560].reshape(40, 8, 8)
     slower = np.repeat(reference(encoder, np.float32(emg)), np.arange(40) % 3 + 1, axis=0)
-    losses = Objective(encoder, PAPER)(pack([example(emg, slower, silent=True)], 99, CPU), with_chaos=True)
+    losses = Objective(encoder, PAPER)(pack([example(emg, slower, silent=True)], 99, CPU)._replace(with_chaos=True))
     assert {name: loss.item() for name, loss in losses.items()} == pytest.approx(dict.fromkeys(losses, 0), abs=0.01)
     assert set(losses) == {"distance", "phone", "lyapunov", "dfa"}
 
@@ -121,7 +121,7 @@ def test_gradients_are_finite_on_silence_and_on_very_short_utterances(lengths, m
         example(np.zeros((n, 8, 8)), np.full((n + s, 80), -11.5), silent=bool(s)) for n in lengths for s in (0, 1)
     ]
     recipe = msgspec.structs.replace(PAPER, mixed_precision=mixed_precision)
-    sum(Objective(encoder, recipe).train()(pack(examples, 50, CPU), with_chaos=True).values()).backward()
+    sum(Objective(encoder, recipe).train()(pack(examples, 50, CPU)._replace(with_chaos=True)).values()).backward()
     assert all(parameter.grad.isfinite().all() for parameter in encoder.parameters())
 
 

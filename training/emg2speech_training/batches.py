@@ -19,6 +19,7 @@ class Batch(NamedTuple):
     phones: Tensor  # (utterances, frames)
     target_frames: Tensor
     silent: list[int]  # The utterances whose targets are not in step with their EMG.
+    with_chaos: bool = False
 
 
 def group(utterances: Sequence[Stored], frames: int) -> Iterator[list[Stored]]:

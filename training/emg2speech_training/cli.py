@@ -2,15 +2,12 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
 from emg2speech.command import PATH, SETTINGS, log, reporting_errors
 from emg2speech_training.errors import CorpusError
-
-if TYPE_CHECKING:
-    from emg2speech_training.corpus import Split
 
 
 @click.group(context_settings=SETTINGS)
@@ -26,9 +23,7 @@ _split_file = click.option("--split-file", type=PATH, help="For Gaddy's layout. 
 @main.command()
 @click.argument("corpus", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, help="Folder for best.pt, last.pt, curves and features.")
-@click.option(
-    "--recipe", default="small", show_default=True, help="cs-ets, cgs-ets, small, fine-tune, demo or a TOML file."
-)
+@click.option("--recipe", default="small", show_default=True, help="A name, as in docs/training.md, or a TOML file.")
 @click.option("--init", "initial", type=PATH, metavar="CHECKPOINT", help="Fine-tune this model.")
 @_split_file
 @reporting_errors(extra="train")
@@ -42,10 +37,35 @@ def fit(corpus: Path, output: Path, recipe: str, initial: Path | None, split_fil
       torchrun --nproc-per-node 2 --no-python emg2speech-train fit gaddy -o run --recipe cgs-ets
     """
     from emg2speech_training import trainer
-    from emg2speech_training.gaddy_corpus import open_corpus
+    from emg2speech_training.layouts import open_corpus
     from emg2speech_training.recipe import load_recipe
 
-    trainer.fit(open_corpus(corpus, split_file), load_recipe(recipe), output, initial=initial, log=log)
+    path = trainer.fit(open_corpus(corpus, split_file), load_recipe(recipe), output, initial=initial, log=log)
+    log(f"Done. Next: emg2speech-export {shlex.quote(str(path))} -o BUNDLE")
+
+
+@main.command()
+@click.argument("corpus", type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, help="Folder for best.pt, last.pt and curves.")
+@click.option("--encoder", type=PATH, required=True, metavar="CHECKPOINT", help="The unit model that it is for.")
+@click.option("--recipe", default="unit-decoder", show_default=True, help="Or a TOML file that changes it.")
+@_split_file
+@reporting_errors(extra="train")
+def decoder(corpus: Path, output: Path, encoder: Path, recipe: str, split_file: Path | None) -> None:
+    """Train the decoder from units to mel, on the text of CORPUS. Run it again to resume.
+
+    \b
+    Example:
+      emg2speech-train decoder my-corpus -o my-decoder --encoder my-run/best.pt
+    """
+    from emg2speech_training import trainer
+    from emg2speech_training.layouts import open_corpus
+    from emg2speech_training.recipe import DecoderRecipe, load_recipe
+
+    if not isinstance(settings := load_recipe(recipe, "unit-decoder"), DecoderRecipe):
+        raise click.ClickException(f"The recipe {recipe} is for an encoder. Give it to fit.")
+    path = trainer.fit(open_corpus(corpus, split_file), settings, output, initial=encoder, log=log)
+    log(f"Done. Next: emg2speech-export {shlex.quote(str(encoder))} -o BUNDLE --unit-decoder {shlex.quote(str(path))}")
 
 
 @main.command()
@@ -65,7 +85,7 @@ def vocoder(
     Example:
       emg2speech-train vocoder my-corpus -o my-run --encoder my-run/best.pt
     """
-    from emg2speech_training.gaddy_corpus import open_corpus
+    from emg2speech_training.layouts import open_corpus
     from emg2speech_training.vocoders.trainer import fit_vocoder
 
     path = fit_vocoder(open_corpus(corpus, split_file), output, steps=steps, encoder=encoder, hifigan=hifigan, log=log)
@@ -100,16 +120,16 @@ def evaluate(
     from emg2speech_training.evaluation.evaluate import evaluate, recorded_speech
     from emg2speech_training.evaluation.recognition import Listener
     from emg2speech_training.evaluation.report import Report
-    from emg2speech_training.gaddy_corpus import open_corpus
+    from emg2speech_training.layouts import open_corpus
 
     opened = open_corpus(corpus, split_file)
     in_split = [row for row in opened.utterances if row.split == split]
     mode = mode or ("silent" if any(row.mode == "silent" for row in in_split) else "voiced")
     if not (rows := [row for row in in_split if row.mode == mode]):
         raise CorpusError(f"{corpus} has no {mode} rows in the {split} split. Give another --split or --mode.")
-    for bundle in bundles:
-        Bundle.open(bundle)
-    recorded, named = recorded_speech(opened, rows), None if recognizer == "none" else recognizer
+    speaks = "audio" in {Bundle.open(bundle).manifest.stages[-1].output for bundle in bundles}
+    recorded = recorded_speech(opened, rows) if speaks else []
+    named = recognizer if speaks and recognizer != "none" else None
     listener = Listener(named, opened.rig.language) if named else None
     evaluations, spoken = zip(*(evaluate(bundle, opened, rows, recorded, listener) for bundle in bundles), strict=True)
     report = Report(corpus.resolve().name, f"{len(rows)} {mode} {split} rows", named, evaluations)
@@ -122,11 +142,17 @@ def evaluate(
 @click.option("-o", "--output", type=PATH, required=True, help="A new folder for the corpus.")
 @click.option("--text", type=PATH, help="English sentences in UTF-8, one a line.")
 @click.option("--random-sentences", "count", type=click.IntRange(0), default=0, help="Add N nonsense sentences.")
+@click.option("--common-words", is_flag=True, help="Make that nonsense from about 200 common words only.")
+@click.option("--rig", type=click.Choice(["emg", "array", "glasses"]), default="emg", show_default=True)
+@click.option("--voice", default="en_US-ljspeech-medium", show_default=True, help="Piper's, for speech and timings.")
 @click.option("--split", type=_SPLITS, default="train", show_default=True)
 @click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True)
 @reporting_errors(extra="train")
-def simulate(output: Path, text: Path | None, count: int, split: "Split", seed: int) -> None:
-    """Write a corpus of simulated EMG with speech and phone timings. Downloads a Piper voice once.
+def simulate(output: Path, text: Path | None, count: int, common_words: bool, seed: int, **settings: Any) -> None:
+    """Write a simulated corpus. Downloads a Piper voice once.
+
+    The rig is emg: 8 channels at 1000 Hz, with speech and phone timings; array: 31 channels at 5000 Hz, silent,
+    with text only; or glasses: two microphones that hear ultrasonic echoes, voiced and silent, with text only.
 
     \b
     Example:
@@ -135,8 +161,9 @@ def simulate(output: Path, text: Path | None, count: int, split: "Split", seed: 
     from emg2speech_training.simulator.sentences import random_sentences, read_sentences
     from emg2speech_training.simulator.simulate import simulate
 
-    sentences = (read_sentences(text) if text else []) + (random_sentences(count, seed) if count else [])
+    sentences = read_sentences(text) if text else []
+    sentences += random_sentences(count, seed, only_common=common_words) if count else []
     if not sentences:
         raise CorpusError("There are no sentences to simulate. Give --text or --random-sentences.")
-    simulate(sentences, output, split=split, seed=seed)
+    simulate(sentences, output, seed=seed, **settings)
     log(f"Wrote {len(sentences)} simulated utterances to {output}")

@@ -2,8 +2,8 @@
 
 import csv
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -14,7 +14,7 @@ import soxr
 from tqdm import tqdm
 
 from emg2speech import mel
-from emg2speech.arrays import Float32
+from emg2speech.arrays import Float32, Indices
 from emg2speech.errors import OutputError
 from emg2speech.preprocessing import InputSpec
 from emg2speech.recording import Recording
@@ -62,6 +62,8 @@ class Corpus:
     rig: Rig
     utterances: Sequence[Utterance]
     stress_digits: bool = False  # Whether phones are written like AH0, where the digit is no part of the phone.
+    filtered: bool = False  # Whether the EMG has been referenced and band-passed already.
+    units: Mapping[str, Indices] = field(default_factory=dict)  # The published units of each recording, if given.
 
     @classmethod
     def read(cls, folder: Path) -> "Corpus":
@@ -93,9 +95,17 @@ class Corpus:
         rows = sorted((row for row in self.utterances if row.mode == "voiced"), key=lambda row: row.split == "test")
         return {row.key: row for row in reversed(rows)}
 
+    def load(self, row: Utterance) -> Recording:
+        return Recording.load(self.folder / row.emg)
+
+    def stamp(self, row: Utterance) -> list[tuple[int, int]]:
+        """What changes when its files do."""
+        files = [(self.folder / name).stat() for name in (row.emg, row.audio, row.alignment) if name]
+        return [(file.st_size, file.st_mtime_ns) for file in files]
+
     def recording(self, row: Utterance, model: InputSpec) -> Recording:
         """With the rig's rate, mains and unit, for a model that may have been trained on another rig."""
-        recording, scale = Recording.load(self.folder / row.emg), self.rig.microvolts_per_unit
+        recording, scale = self.load(row), self.rig.microvolts_per_unit
         rate_hz, mains_hz = recording.sample_rate or self.rig.sample_rate_hz, recording.mains_hz or self.rig.mains_hz
         recording = replace(recording, sample_rate=rate_hz, mains_hz=mains_hz)
         if recording.units or not scale or not model.microvolts_per_unit:
@@ -168,6 +178,6 @@ def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str]]
         for separator in ",;\t":
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             columns = [cell.strip().lower() for cell in cells]
-            if {"emg", "audio"} <= set(columns):
+            if "emg" in columns and {"audio", "text"} & set(columns):
                 return index, separator, columns
     raise CorpusError(f"{path} has no header. Start it with: {','.join(Utterance.__struct_fields__)}")

@@ -1,6 +1,5 @@
 """A corpus as encoder inputs and targets. They are cached on disk, and only a batch is ever in memory."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,11 +12,11 @@ from numpy.typing import NDArray
 
 from emg2speech import mel
 from emg2speech.arrays import Float32
-from emg2speech.atomic import replacing
 from emg2speech.conditioning import filtered, samples_of
 from emg2speech.health import faulty_channels
+from emg2speech.options import time_first
 from emg2speech.preprocessing import CausalFrame, Frame, HighPass, InputSpec, Notch, Preprocessing, SoftClip, amplitude
-from emg2speech.recording import Recording
+from emg2speech_training import stores
 from emg2speech_training.alignment import SILENCE
 from emg2speech_training.corpus import Corpus, Utterance
 from emg2speech_training.errors import CorpusError
@@ -62,19 +61,14 @@ class Features:
 def extract(corpus: Corpus, cache: Path, *, causal: bool, with_silent: bool = True) -> Features:
     """Read every row but the test rows, and fit the gain and the phone set to them."""
     rows = corpus.training_rows(with_silent=with_silent)
-    spec, framing = _input_spec(corpus, rows), CausalFrame() if causal else Frame()
+    spec, framing = input_spec(corpus, rows), CausalFrame() if causal else Frame()
     filters = (Notch(up_to_hz=min(Notch().up_to_hz, spec.sample_rate_hz / 2)), HighPass())
     steps = Preprocessing(causal=causal, filters=filters, features=(framing,))
     levels, labels, faults = [], set[str](), Counter[int]()
 
     def store(row: Utterance) -> Stored:
         corpus.voiced_twin(row)
-        files = [(corpus.folder / name).stat() for name in (row.emg, row.audio, row.alignment) if name]
-        key = msgspec.json.encode([row, spec, steps, [(file.st_size, file.st_mtime_ns) for file in files]])
-        if not (path := cache / f"{hashlib.sha256(key).hexdigest()[:32]}.npz").exists():
-            arrays = _compute(corpus, row, spec, steps)
-            with replacing(path) as draft, draft.open("wb") as file:
-                np.savez(file, **arrays)
+        path = stores.stored(cache, [row, spec, steps, corpus.stamp(row)], lambda: _compute(corpus, row, spec, steps))
         with np.load(path) as saved:
             levels.append(float(saved["amplitude"]))
             labels.update(saved["labels"].tolist())
@@ -93,20 +87,18 @@ def extract(corpus: Corpus, cache: Path, *, causal: bool, with_silent: bool = Tr
     )
 
 
-def _input_spec(corpus: Corpus, rows: Sequence[Utterance]) -> InputSpec:
+def input_spec(corpus: Corpus, rows: Sequence[Utterance]) -> InputSpec:
     """The channel count is that of the first row that has a file. The others are reported with the bad rows."""
     first = next((row for row in rows if (corpus.folder / row.emg).exists()), rows[0])
     rig = {key: value for key, value in msgspec.structs.asdict(corpus.rig).items() if key != "language"}
     try:
-        return msgspec.convert(
-            rig | {"channels": Recording.load(corpus.folder / first.emg).samples.shape[1]}, InputSpec
-        )
+        return msgspec.convert(rig | {"channels": time_first(corpus.load(first).samples).shape[1]}, InputSpec)
     except msgspec.ValidationError as error:
         raise CorpusError(f"{corpus.folder}'s settings cannot be used: {error}.") from error
 
 
 def _compute(corpus: Corpus, row: Utterance, spec: InputSpec, steps: Preprocessing) -> dict[str, Any]:
-    recording, model = Recording.load(corpus.folder / row.emg), "the corpus's first row"
+    recording, model = corpus.load(row), "the corpus's first row"
     signal = filtered(recording, spec, steps, model=model)
     arrays = {"amplitude": amplitude(signal), "faults": list(faulty_channels(samples_of(recording, spec, model)))}
     emg = steps.frames(signal, rate_hz=spec.sample_rate_hz)

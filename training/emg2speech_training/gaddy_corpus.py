@@ -21,12 +21,8 @@ class _Splits(msgspec.Struct):
     test: list[tuple[str, int]]
 
 
-def open_corpus(folder: Path, split_file: Path | None = None) -> Corpus:
-    """Our own layout, or Gaddy's: a folder with `emg_data`, `text_alignments` and a split file."""
-    if not (folder / "emg_data").is_dir():
-        if split_file:
-            raise CorpusError(f"--split-file is for Gaddy's layout, but {folder} has no emg_data folder.")
-        return Corpus.read(folder)
+def read_gaddy(folder: Path, split_file: Path | None) -> Corpus:
+    """A folder with `emg_data`, `text_alignments` and a split file."""
     splits, rows = _read_splits(folder, split_file), []
     for path in (path for part in _PARTS for path in sorted(folder.glob(f"emg_data/{part}/*/*_info.json"))):
         try:

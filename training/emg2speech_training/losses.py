@@ -19,7 +19,7 @@ class Objective(nn.Module):
         super().__init__()
         self.encoder, self._recipe = encoder, recipe
 
-    def forward(self, batch: Batch, *, with_chaos: bool) -> dict[str, Tensor]:
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
         """Each loss, weighted, as its mean over the batch's target frames."""
         recipe, encoder = self._recipe, self.encoder
         with torch.autocast(batch.emg.device.type, torch.bfloat16, recipe.mixed_precision):
@@ -40,7 +40,7 @@ class Objective(nn.Module):
             ("lyapunov", recipe.lyapunov_weight, chaos.lyapunov_exponent),
             ("dfa", recipe.dfa_weight, chaos.dfa_exponents),
         ):
-            if with_chaos and weight:
+            if batch.with_chaos and weight:
                 (found, defined), (wanted, _) = statistic(predicted, lengths), statistic(target, lengths)
                 errors = (found - wanted).abs().reshape(len(lengths), -1).mean(1)
                 sums[name] = weight * (errors * defined * lengths).sum()

@@ -6,8 +6,13 @@ from typing import Annotated, Any
 
 import msgspec
 
-from emg2speech.schema import Count, Positive, Schema, merged, parsed
+from emg2speech.manifest import Clusters
+from emg2speech.preprocessing import Preprocessing
+from emg2speech.schema import Count, Index, Positive, Schema, merged, parsed
 from emg2speech_export.models.config import PRESETS, EncoderConfig
+from emg2speech_export.models.resnet import ResNetConfig
+from emg2speech_export.models.tds import TdsConfig
+from emg2speech_export.models.unit_decoder import UnitDecoderConfig
 from emg2speech_training.errors import TrainingError
 
 _PACKAGED = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
@@ -47,18 +52,59 @@ class Recipe(Schema, frozen=True, kw_only=True):
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
-def load_recipe(name: str) -> Recipe:
-    """A packaged recipe's name, or a TOML file whose keys replace those of its `base` (default: small)."""
+class _Schedule(Schema, frozen=True, kw_only=True):
+    """The settings that `Recipe` has too. Their order there is part of a stored run's name, so it cannot inherit."""
+
+    epochs: Count
+    batch_frames: Count
+    shards: Count = 2
+    learning_rate: Positive
+    warmup_share: _Share = 0.05
+    weight_decay: _NonNegative = 1e-4
+    max_gradient_norm: Positive = 1.0
+    validation_share: _Share = 0.05
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+
+class CtcRecipe(_Schedule, frozen=True, kw_only=True):
+    # The corpus and the targets decide the model's `rows`, `columns` and `outputs`.
+    model: Any  # A TdsConfig learns units and phones, and a ResNetConfig learns text.
+    preprocessing: Preprocessing
+    clusters: Clusters = Clusters()
+    unit_weight: _NonNegative = 0.8
+    phone_weight: _NonNegative = 0.1
+    consistency_weight: _NonNegative = 0.1
+    pieces: Count = 1000  # The most that SentencePiece may use.
+    jitter: bool = True  # The frames start at a random place.
+    join: Count = 1  # Up to so many utterances make one row.
+    time_masks: Index = 0
+    column_masks: Index = 0
+    mixed_precision: bool = False  # bfloat16
+
+
+class DecoderRecipe(_Schedule, frozen=True, kw_only=True):
+    model: UnitDecoderConfig
+    shards: Count = 1
+    error_share: Annotated[float, msgspec.Meta(ge=0, le=0.5)] = 0.25  # Of the units, lost or mistaken on purpose.
+
+
+AnyRecipe = Recipe | CtcRecipe | DecoderRecipe
+_FAMILIES: dict[str, Any] = PRESETS | {"tds": TdsConfig(), "resnet": ResNetConfig()}
+
+
+def load_recipe(name: str, default_base: str = "small") -> AnyRecipe:
+    """A packaged recipe's name, or a TOML file whose keys replace those of its `base`."""
     try:
-        settings = _read(_PACKAGED.get(name, Path(name)))
-        if name not in _PACKAGED:
-            base = _read(_pick(_PACKAGED, settings.pop("base", "small"), "base"))
-            if isinstance(settings.get("model"), dict) and "family" in settings["model"]:
-                del base["model"]  # Naming a family starts from its published sizes.
-            settings = merged(base, settings)
+        settings = _settings(_PACKAGED.get(name, Path(name)), None if name in _PACKAGED else default_base)
         model = msgspec.convert(settings["model"], dict[str, Any])
-        preset = msgspec.to_builtins(_pick(PRESETS, model["family"], "family"))
-        return parsed(settings | {"model": merged(preset, model)}, Recipe)
+        if "family" not in model:
+            return parsed(settings, DecoderRecipe)
+        preset = _pick(_FAMILIES, model["family"], "family")
+        model = merged(msgspec.to_builtins(preset), model)
+        if isinstance(preset, EncoderConfig):
+            return parsed(settings | {"model": model}, Recipe)
+        recipe = msgspec.convert(settings, CtcRecipe)
+        return msgspec.structs.replace(recipe, model=parsed(model, type(preset)))
     except OSError as error:
         raise TrainingError(
             f"Cannot read the recipe {name}: {error.strerror}. Give a TOML file or one of: {', '.join(_PACKAGED)}."
@@ -67,8 +113,14 @@ def load_recipe(name: str) -> Recipe:
         raise TrainingError(f"The recipe {name} is wrong: {error}.") from error
 
 
-def _read(path: Path) -> dict[str, Any]:
-    return tomllib.loads(path.read_text("utf-8-sig"))
+def _settings(path: Path, default_base: str | None) -> dict[str, Any]:
+    settings = tomllib.loads(path.read_text("utf-8-sig"))
+    if (name := settings.pop("base", default_base)) is None:
+        return settings
+    base = _settings(_pick(_PACKAGED, name, "base"), None)
+    if isinstance(settings.get("model"), dict) and "family" in settings["model"]:
+        del base["model"]  # Naming a family starts from its published sizes.
+    return merged(base, settings)
 
 
 def _pick(choices: dict[str, Any], name: object, key: str) -> Any:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ from emg2speech.bundle import sha256
 from emg2speech_export.checkpoints.weights import load_dict
 from emg2speech_training.errors import TrainingError
 
+# Settings that the first stored runs did not have. While unused they are no part of a run's name, so those runs resume.
+_UNUSED = re.compile(rb',"filter_bank":null,"emphasis":0\.0')
+
 
 def resume(last: Path, *settings: object) -> tuple[str, dict[str, Any] | None]:
     """A name for these settings, and the content of `last` if it was written with the same ones.
@@ -20,9 +24,10 @@ def resume(last: Path, *settings: object) -> tuple[str, dict[str, Any] | None]:
     A path among them stands for its file's content.
     """
     try:
-        identity = hashlib.sha256(msgspec.json.encode(settings, enc_hook=sha256)).hexdigest()
+        encoded = msgspec.json.encode(settings, enc_hook=sha256)
     except OSError as error:
         raise TrainingError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    identity = hashlib.sha256(_UNUSED.sub(b"", encoded)).hexdigest()
     saved = load_dict(last) if last.exists() else None
     if saved and (saved.get("training") or {}).get("identity") != identity:
         raise TrainingError(f"{last.parent} holds a run with another recipe or corpus. Name a new folder.")

@@ -1,11 +1,12 @@
 """The model that a run starts from: a new one, or a checkpoint adapted to a new corpus."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
 
+from emg2speech.arrays import Float32
 from emg2speech_export.checkpoints.own import Checkpoint
 from emg2speech_export.models.encoder import Encoder
 from emg2speech_training.errors import TrainingError
@@ -23,13 +24,13 @@ def starting_point(
             f"The checkpoint reads {config.channels} channels, but the corpus has {features.input.channels}."
         )
     encoder = Encoder(replace(config, channels=features.input.channels, phones=len(features.phones)))
-    mean, std = _mel_statistics(features, training)
+    mean, std = mel_statistics(features.load(stored).mel for stored in training)
     if initial:
         _take_weights(encoder, features.phones, initial)
     else:
-        encoder.mel_std = torch.tensor(std, dtype=torch.float32)
+        encoder.mel_std = std
     # Another day's microphone level moves the mean, so it always comes from this corpus.
-    encoder.mel_mean = torch.from_numpy(mean).float()
+    encoder.mel_mean = mean
     return Checkpoint(encoder, features.input, features.preprocessing, features.phones)
 
 
@@ -45,11 +46,10 @@ def _take_weights(encoder: Encoder, phones: Sequence[str], initial: Checkpoint) 
     encoder.load_state_dict(weights)
 
 
-def _mel_statistics(features: Features, training: Sequence[Stored]) -> tuple[np.ndarray, float]:
+def mel_statistics(mels: Iterable[Float32]) -> tuple[torch.Tensor, torch.Tensor]:
     """Each bin's mean, and one standard deviation for all, as Gaddy normalised."""
     sums = np.zeros(())
-    for stored in training:
-        log_mel = features.load(stored).mel.astype(np.float64)
-        sums = sums + np.stack([(log_mel**power).sum(axis=0) for power in range(3)])
+    for log_mel in mels:
+        sums = sums + np.stack([(log_mel.astype(np.float64) ** power).sum(axis=0) for power in range(3)])
     _, mean, square = sums / sums[0]
-    return mean, float(np.sqrt(max(square.mean() - mean.mean() ** 2, 1e-6)))
+    return torch.tensor(mean).float(), torch.tensor(np.sqrt(max(square.mean() - mean.mean() ** 2, 1e-6))).float()

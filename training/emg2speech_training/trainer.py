@@ -1,7 +1,6 @@
-"""Fit an encoder to a corpus, resumably, in one process or in several."""
+"""Fit a model to a corpus, resumably, in one process or in several."""
 
 import math
-import shlex
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -17,40 +16,33 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from emg2speech_export.checkpoints.own import Checkpoint
-from emg2speech_export.checkpoints.recognize import load_checkpoint
 from emg2speech_training import processes, runs
-from emg2speech_training.augmentation import augment
-from emg2speech_training.batches import group, pack
 from emg2speech_training.corpus import Corpus
-from emg2speech_training.errors import CorpusError, TrainingError
-from emg2speech_training.features import Features, Stored, extract
-from emg2speech_training.losses import Objective
-from emg2speech_training.recipe import Recipe
-from emg2speech_training.starting import starting_point
+from emg2speech_training.courses import Course, Losses
+from emg2speech_training.errors import TrainingError
+from emg2speech_training.recipe import AnyRecipe, CtcRecipe, Recipe
 
 
 def fit(
-    corpus: Corpus, recipe: Recipe, run: Path, *, initial: Path | None = None, log: Callable[[str], None] = print
+    corpus: Corpus, recipe: AnyRecipe, run: Path, *, initial: Path | None = None, log: Callable[[str], None] = print
 ) -> Path:
-    """Train, or carry on from `run/last.pt`. Returns the checkpoint with the lowest validation loss."""
+    """Train, or carry on from `run/last.pt`. Returns the checkpoint with the lowest validation loss.
+
+    `initial` is the model to fine-tune or, for a unit decoder, its encoder.
+    """
     with processes.joined() as place:
         if recipe.shards % place.count:
             raise TrainingError(
                 f"{place.count} processes cannot share {recipe.shards} shards. Set the recipe's shards."
             )
-        start = load_checkpoint(initial)[0] if initial else None
         identity, saved = runs.resume(run / "last.pt", recipe, corpus.rig, corpus.utterances, initial)
         if not saved and (run / "best.pt").exists():
             raise TrainingError(f"{run} has a best.pt but no last.pt to resume from. Name a new folder.")
-        causal = (start.encoder.config if start else recipe.model).causal
         with place.first_goes_first():
-            features = extract(corpus, run / "features", causal=causal, with_silent=recipe.silent)
-        training, validation = _split(features.utterances, recipe)
-        checkpoint = Checkpoint.from_dict(saved, run) if saved else starting_point(features, training, recipe, start)
-        objective = Objective(checkpoint.encoder, recipe).to(place.device)
+            course = _course(corpus, recipe, initial, run, saved)
+        checkpoint, objective = course.checkpoint, course.objective.to(place.device)
         model = DistributedDataParallel(objective) if place.count > 1 else objective
-        trainer = _Trainer(model, _optimizer(objective, recipe), features, recipe, place)
+        trainer = _Trainer(model, _optimizer(objective, recipe), course, recipe, place)
         state: dict[str, Any] = saved["training"] if saved else {"identity": identity, "epochs": 0, "best": math.inf}
         if saved:
             trainer.optimizer.load_state_dict(state["optimizer"])
@@ -60,17 +52,17 @@ def fit(
 
         if place.rank:
             for epoch in range(state["epochs"], recipe.epochs):
-                trainer.train(training, epoch)
+                trainer.train(epoch)
             return run / "best.pt"
         save_last()
         log(
-            f"{sum(p.numel() for p in objective.parameters()):,} parameters; {len(training)} training and "
-            f"{len(validation)} validation utterances; {state['epochs']} of {recipe.epochs} epochs done."
+            f"{sum(p.numel() for p in objective.parameters()):,} parameters; {len(course.training)} training and "
+            f"{len(course.validation)} validation utterances; {state['epochs']} of {recipe.epochs} epochs done."
         )
         with SummaryWriter(run / "curves", purge_step=state["epochs"] + 1) as curves:
             for epoch in range(state["epochs"], recipe.epochs):
-                started, losses = time.monotonic(), {"training": trainer.train(training, epoch)}
-                losses["validation"] = scores = _validate(objective, features, validation, place.device)
+                started, losses = time.monotonic(), {"training": trainer.train(epoch)}
+                losses["validation"] = scores = _validate(course, place.device)
                 if (score := sum(scores.values())) < state["best"]:
                     checkpoint.save(run / "best.pt")
                 state |= {"epochs": epoch + 1, "best": min(score, state["best"])}
@@ -83,32 +75,44 @@ def fit(
                     for split, values in losses.items()
                 )
                 log(f"Epoch {epoch + 1}: {'; '.join(parts)}; {time.monotonic() - started:.0f} s")
-        log(f"Done. Next: emg2speech-export {shlex.quote(str(run / 'best.pt'))} -o BUNDLE")
     return run / "best.pt"
+
+
+def _course(corpus: Corpus, recipe: AnyRecipe, *rest: Any) -> Course:
+    # Each brings slow imports that the others do not need.
+    if isinstance(recipe, Recipe):
+        from emg2speech_training.mel_course import MelCourse
+
+        return MelCourse(corpus, recipe, *rest)
+    from emg2speech_training.ctc.course import CtcCourse
+    from emg2speech_training.ctc.decoder_course import DecoderCourse
+
+    return CtcCourse(corpus, recipe, *rest) if isinstance(recipe, CtcRecipe) else DecoderCourse(corpus, recipe, *rest)
 
 
 @dataclass(frozen=True)
 class _Trainer:
     model: nn.Module
     optimizer: torch.optim.Optimizer
-    features: Features
-    recipe: Recipe
+    course: Course
+    recipe: AnyRecipe
     place: processes.Place
 
-    def train(self, utterances: Sequence[Stored], epoch: int) -> dict[str, float]:
+    def train(self, epoch: int) -> dict[str, float]:
         """One epoch. Returns the mean losses of this process's shards.
 
         A step is a fixed number of shards, each with its own seed and its own batch statistics. So its
         gradient is the same however many processes share them, and after a resume.
         """
-        recipe, place = self.recipe, self.place
-        order = np.random.default_rng([recipe.seed, epoch]).permutation(len(utterances))
-        shards = list(group([utterances[index] for index in order], recipe.batch_frames // recipe.shards))
+        recipe, place, course = self.recipe, self.place, self.course
+        rng = np.random.default_rng([recipe.seed, epoch])
+        order = [course.training[index] for index in rng.permutation(len(course.training))]
+        shards = course.shards(order, recipe.batch_frames // recipe.shards, rng)
         steps, totals = math.ceil(len(shards) / recipe.shards), Counter[str]()
         self.model.train()
         for step in tqdm(range(steps), unit="batch", leave=False, disable=bool(place.rank) or None):
             numbers = range(step * recipe.shards, (step + 1) * recipe.shards)
-            frames = {n: sum(stored.target_frames for stored in shards[n % len(shards)]) for n in numbers}
+            frames = {n: sum(map(course.weight, shards[n % len(shards)])) for n in numbers}
             for number in (own := numbers[place.rank :: place.count]):
                 # DistributedDataParallel averages over processes, once, after the last shard.
                 with self.model.no_sync() if place.count > 1 and number != own[-1] else nullcontext():  # type: ignore[operator]
@@ -122,28 +126,14 @@ class _Trainer:
             runs.descend(self.optimizer, rate, recipe.max_gradient_norm)
         return dict(totals)
 
-    def _losses(self, shard: Sequence[Stored], epoch: int, number: int) -> dict[str, torch.Tensor]:
+    def _losses(self, shard: Sequence[Any], epoch: int, number: int) -> Losses:
         rng = np.random.default_rng([self.recipe.seed, epoch, number + 1])
         torch.manual_seed(int(rng.integers(2**63)))
-        examples = [augment(self.features.load(stored), self.recipe, rng) for stored in shard]
-        batch = pack(examples, self.recipe.row_frames, self.place.device)
-        losses: dict[str, torch.Tensor] = self.model(batch, with_chaos=epoch + 1 >= self.recipe.chaos_from_epoch)
+        losses: Losses = self.model(self.course.batch(shard, epoch, rng, self.place.device))
         return losses
 
 
-def _split(utterances: Sequence[Stored], recipe: Recipe) -> tuple[list[Stored], list[Stored]]:
-    held_out = {stored.utterance.key for stored in utterances if stored.utterance.split == "validation"}
-    if not held_out:
-        # Whole sentences are held out, since a corpus may say one several times.
-        keys = np.random.default_rng(recipe.seed).permutation(sorted({stored.utterance.key for stored in utterances}))
-        held_out = set(keys[: math.ceil(recipe.validation_share * len(keys))])
-    training = [stored for stored in utterances if stored.utterance.key not in held_out]
-    if not training:
-        raise CorpusError("Training needs at least two different sentences, to validate on one of them.")
-    return training, [stored for stored in utterances if stored.utterance.key in held_out]
-
-
-def _optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+def _optimizer(model: nn.Module, recipe: AnyRecipe) -> torch.optim.Optimizer:
     # Decay would pull norms, biases and Mamba's time constants away from their scale.
     groups: dict[bool, list[nn.Parameter]] = {True: [], False: []}
     for name, parameter in model.named_parameters():
@@ -155,13 +145,10 @@ def _optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
 
 
 @torch.no_grad()
-def _validate(
-    objective: Objective, features: Features, utterances: Sequence[Stored], device: torch.device
-) -> dict[str, float]:
-    """Each utterance in one piece, as it will be spoken. Without the chaos losses, so that all epochs compare."""
-    objective.eval()
-    totals, frames = Counter[str](), sum(stored.target_frames for stored in utterances)
-    for stored in utterances:
-        losses = objective(pack([features.load(stored)], stored.frames, device), with_chaos=False)
-        totals.update({name: loss.item() * stored.target_frames / frames for name, loss in losses.items()})
+def _validate(course: Course, device: torch.device) -> dict[str, float]:
+    course.objective.eval()
+    totals, weight = Counter[str](), sum(map(course.weight, course.validation))
+    for item in course.validation:
+        losses = course.objective(course.batch([item], None, np.random.default_rng(0), device))
+        totals.update({name: loss.item() * course.weight(item) / weight for name, loss in losses.items()})
     return dict(totals)

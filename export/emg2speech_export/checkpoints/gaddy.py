@@ -1,25 +1,26 @@
 """Gaddy and Klein's published files: a bare state dict and `normalizers.pkl`."""
 
-import pickle
-import re
+import string
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 import torch
-from numpy._core import multiarray
 from torch import Tensor
 
 from emg2speech import mel
+from emg2speech.ctc import Head
 from emg2speech.preprocessing import InputSpec, Preprocessing
-from emg2speech_export.checkpoints.own import Checkpoint
-from emg2speech_export.checkpoints.weights import with_weights
+from emg2speech_export.checkpoints.own import Checkpoint, CtcCheckpoint
+from emg2speech_export.checkpoints.pickles import unpickle
+from emg2speech_export.checkpoints.weights import renamed, with_weights
 from emg2speech_export.errors import CheckpointError
 from emg2speech_export.models.config import PRESETS, EncoderConfig
-from emg2speech_export.models.encoder import Encoder
+from emg2speech_export.models.encoder import Encoder, Speller
 
 MARKER_KEY = "w_raw_in.weight"
+_CHARACTERS = Head(name="text", symbols=(*string.ascii_lowercase, *string.digits, " "))
 _RENAMES = {
     r"^conv_blocks": "front_end",
     r"\.bn(\d)\.": r".norm\1.",
@@ -41,34 +42,38 @@ _RENAMES = {
 }
 
 
-def from_state_dict(state: dict[str, Any], path: Path, normalizers: Path | None) -> Checkpoint:
+def from_state_dict(state: dict[str, Any], path: Path, normalizers: Path | None) -> Checkpoint | CtcCheckpoint:
     """The sizes come from the weights. The input and preprocessing are the published ones."""
     if any(key.startswith(("session_emb", "w_emb")) for key in state):
         raise CheckpointError(
             f"{path} is Gaddy's 2021 model, which predicts MFCCs for WaveNet. Use the mel model of 2022 onward."
         )
-    if "w_aux.weight" not in state:
-        raise CheckpointError(f"{path} has no phone head, like Gaddy's recogniser. Give the speech model.")
+    spells = "w_aux.weight" not in state
     try:
-        weights = dict(_converted(name, tensor) for name, tensor in state.items())
+        weights = renamed({name: _converted(name, tensor) for name, tensor in state.items()}, _RENAMES)
+        weights = renamed(weights, {"^mel_head": "phone_head"} if spells else {})
         config = _config(weights)
     except (KeyError, ValueError, IndexError, AttributeError, RuntimeError) as error:
         raise CheckpointError(f"{path} looks like Gaddy's model, but a part is missing or odd: {error}.") from error
-    weights["mel_mean"], weights["mel_std"] = _read_normalizers(normalizers or _beside(path))
     spec = InputSpec(channels=config.channels, sample_rate_hz=1000, microvolts_per_unit=1.0)
+    if spells:
+        if config.phones != len(_CHARACTERS.symbols) + 1:
+            raise CheckpointError(f"{path} has no phone head, but not the 38 outputs of Gaddy's recogniser either.")
+        return CtcCheckpoint(
+            with_weights(lambda: Speller(config), weights, path), spec, Preprocessing(), (_CHARACTERS,)
+        )
+    weights["mel_mean"], weights["mel_std"] = _read_normalizers(normalizers or _beside(path))
     return Checkpoint(with_weights(lambda: Encoder(config), weights, path), spec, Preprocessing())
 
 
-def _converted(name: str, tensor: Tensor) -> tuple[str, Tensor]:
+def _converted(name: str, tensor: Tensor) -> Tensor:
     if name.endswith(("w_q", "w_k", "w_v")):
         tensor = tensor.mT.flatten(0, 1)
     elif name.endswith("w_o"):
         tensor = tensor.flatten(0, 1).T
     elif name.endswith("embeddings"):
         tensor = tensor.squeeze(3)
-    for pattern, replacement in _RENAMES.items():
-        name = re.sub(pattern, replacement, name)
-    return name, tensor
+    return tensor
 
 
 def _config(weights: dict[str, Tensor]) -> EncoderConfig:
@@ -103,22 +108,10 @@ class _FeatureNormalizer:
     feature_stddevs: Any
 
 
-class _AllowListUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        match module.replace("._core", ".core"), name:
-            case ("data_utils" | "__main__", "FeatureNormalizer"):
-                return _FeatureNormalizer
-            case ("numpy", "ndarray" | "dtype"):
-                return getattr(np, name)
-            case ("numpy.core.multiarray", "_reconstruct" | "scalar"):
-                return getattr(multiarray, name)
-        raise pickle.UnpicklingError(f"it names {module}.{name}, which could run code")
-
-
 def _read_normalizers(path: Path) -> tuple[Tensor, Tensor]:
     try:
-        with path.open("rb") as file:
-            normalizer = _AllowListUnpickler(file).load()[0]
+        classes = {f"{module}.FeatureNormalizer": _FeatureNormalizer for module in ("data_utils", "__main__")}
+        normalizer = unpickle(path, classes)[0]
         mean = np.array(normalizer.feature_means, np.float32).reshape(mel.BINS)
         std = np.array(normalizer.feature_stddevs, np.float32).reshape(())
     except Exception as error:  # A damaged pickle fails in many ways.

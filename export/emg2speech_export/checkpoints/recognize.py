@@ -2,38 +2,57 @@
 
 from pathlib import Path
 
-from emg2speech_export.checkpoints import gaddy
+from emg2speech_export.checkpoints import gaddy, gowda, own, tacotron
 from emg2speech_export.checkpoints.hifigan import hifigan_from_dict
-from emg2speech_export.checkpoints.own import VERSION_KEY, Checkpoint, vocoder_from_dict
+from emg2speech_export.checkpoints.own import VERSION_KEY, Checkpoint, CtcCheckpoint, DecoderCheckpoint
 from emg2speech_export.checkpoints.weights import load_dict
 from emg2speech_export.errors import CheckpointError
 from emg2speech_export.models.hifigan import HifiGan
 from emg2speech_export.models.light_vocoder import LightVocoder
 
 
-def load_checkpoint(path: Path, normalizers: Path | None = None) -> tuple[Checkpoint, bool]:
+def load_encoder(path: Path, normalizers: Path | None = None) -> tuple[Checkpoint | CtcCheckpoint, bool]:
     """The checkpoint, and whether its input and preprocessing had to be assumed."""
     content = load_dict(path)
-    if VERSION_KEY in content:
-        if normalizers:
-            raise CheckpointError(f"{path} holds its own normalisers. Drop --normalizers.")
-        return Checkpoint.from_dict(content, path), False
     # DistributedDataParallel puts this before every name.
     state = {name.removeprefix("module."): value for name, value in content.items()}
+    if normalizers and (VERSION_KEY in content or gowda.MARKER_KEY in state):
+        raise CheckpointError(f"{path} holds its own normalisers. Drop --normalizers.")
+    if VERSION_KEY in content:
+        return own.encoder_from_dict(content, path), False
     if gaddy.MARKER_KEY in state or "w_emb.weight" in state:
         return gaddy.from_state_dict(state, path, normalizers), True
+    if gowda.MARKER_KEY in state:
+        return gowda.from_state_dict(state, path), True
     if "generator" in content:
         raise CheckpointError(f"{path} is a vocoder. Give it as --vocoder, after the EMG model's checkpoint.")
     raise CheckpointError(
-        f"{path} is neither Gaddy's state dict nor from emg2speech-train: "
+        f"{path} is neither Gaddy's state dict, nor the TDS encoder's, nor from emg2speech-train: "
         f"its keys begin {', '.join(list(content)[:3]) or 'with nothing'}."
     )
+
+
+def load_checkpoint(path: Path, normalizers: Path | None = None) -> tuple[Checkpoint, bool]:
+    """The same, where only a model that predicts mels will do."""
+    checkpoint, assumed = load_encoder(path, normalizers)
+    if not isinstance(checkpoint, Checkpoint):
+        raise CheckpointError(f"{path} is a CTC model, but this needs one that predicts mels.")
+    return checkpoint, assumed
+
+
+def load_unit_decoder(path: Path) -> DecoderCheckpoint | tacotron.UnitTacotron:
+    content = load_dict(path, with_settings_object=True)
+    if VERSION_KEY in content:
+        return DecoderCheckpoint.from_dict(content, path)
+    if not {"hparams", "model_dict"} <= content.keys():
+        raise CheckpointError(f"{path} is not a unit decoder: neither a Tacotron 2 nor from emg2speech-train decoder.")
+    return tacotron.from_dict(content, path)
 
 
 def load_vocoder(path: Path) -> HifiGan | LightVocoder:
     content = load_dict(path)
     if VERSION_KEY in content:
-        return vocoder_from_dict(content, path)
+        return own.vocoder_from_dict(content, path)
     if not isinstance(generator := content.get("generator"), dict):
         raise CheckpointError(f"{path} is not a vocoder: neither a HiFi-GAN 'generator' nor from emg2speech-train.")
     return hifigan_from_dict(generator, path)

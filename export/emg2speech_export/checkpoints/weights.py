@@ -5,6 +5,7 @@ import pickle
 import re
 import warnings
 from collections.abc import Callable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,7 +18,11 @@ from emg2speech_export.errors import CheckpointError
 _Model = TypeVar("_Model", bound=nn.Module)
 
 
-def load_dict(path: Path) -> dict[str, Any]:
+class _Settings:
+    """Stands in for whatever class held a checkpoint's settings. It takes attributes and does nothing."""
+
+
+def load_dict(path: Path, *, with_settings_object: bool = False) -> dict[str, Any]:
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             content = torch.load(file, map_location="cpu", weights_only=True)
@@ -25,6 +30,9 @@ def load_dict(path: Path) -> dict[str, Any]:
         raise CheckpointError(f"Cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # A damaged archive fails in many ways.
         if isinstance(error, pickle.UnpicklingError) and (found := re.search(r"GLOBAL (\S+)", str(error))):
+            if with_settings_object:
+                with torch.serialization.safe_globals([(_Settings, found[1])]):
+                    return load_dict(path)
             raise CheckpointError(
                 f"{path} holds a Python object ({found[1]}), and loading that could run code. "
                 "Save the model's state_dict() alone."
@@ -40,6 +48,11 @@ def save_dict(content: dict[str, Any], path: Path) -> None:
     torch.save(content, buffer := io.BytesIO())
     with replacing(path) as draft:
         draft.write_bytes(buffer.getbuffer())
+
+
+def renamed(weights: Mapping[str, Any], renames: Mapping[str, str]) -> dict[str, Any]:
+    """Each pattern is replaced in turn."""
+    return {reduce(lambda name, pair: re.sub(*pair, name), renames.items(), key): weights[key] for key in weights}
 
 
 def with_weights(build: Callable[[], _Model], weights: Mapping[str, Any], path: Path) -> _Model:

@@ -26,6 +26,16 @@ class MambaConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FilterBankConfig:
+    filters: int = 48
+    kernel: int = 9  # Of the layers' convolutions.
+    noise: float = 0.3  # Added in training to each normalised feature.
+
+    def __post_init__(self) -> None:
+        check_sizes(self.filters, self.kernel)
+
+
+@dataclass(frozen=True, kw_only=True)
 class EncoderConfig:
     family: str
     channels: int = 8
@@ -45,6 +55,10 @@ class EncoderConfig:
     mlp_activation: Literal["relu", "gelu"] = "gelu"
     pre_norm: bool = True
     dropout: float = 0.2
+    # With this, the front end is learned filters, and a layer is a ConvNeXt block with no Mamba or attention.
+    filter_bank: FilterBankConfig | None = None
+    # A model that is unsure predicts a blur. When it speaks, the mel's peaks and valleys grow by this share.
+    emphasis: float = 0.0
 
     def __post_init__(self) -> None:
         check_sizes(self.channels, self.phones, self.width, self.layers, self.heads, self.key_value_heads)
@@ -71,4 +85,7 @@ _CGS_ETS = replace(
     scale_relative=True,
 )
 _CAUSAL = [replace(config, family=f"{config.family}-causal", causal=True, right=0) for config in (_CS_ETS, _CGS_ETS)]
-PRESETS = {config.family: config for config in (_GADDY, _CS_ETS, _CGS_ETS, *_CAUSAL)}
+_FILTER_BANK = EncoderConfig(
+    family="filter-bank", width=128, layers=6, mlp_width=256, dropout=0.05, filter_bank=FilterBankConfig()
+)
+PRESETS = {config.family: config for config in (_GADDY, _CS_ETS, _CGS_ETS, *_CAUSAL, _FILTER_BANK)}

@@ -42,3 +42,24 @@ def upsample(conv: nn.ConvTranspose1d, x: Frames, carry: Carry) -> Frames:
     full = functional.conv_transpose1d(carry.extend(conv, "input", values, 2, kept), conv.weight, conv.bias, stride)
     out = full.narrow(2, kept * stride, mask.shape[2])
     return Frames(out, carry.delay(conv, "mask", mask, 2, padding), 2, x.lag * stride + padding)
+
+
+class ConvNextBlock(nn.Module):
+    """On (batch, time, features). It looks `ahead` by so many frames, and is causal by default."""
+
+    def __init__(
+        self, width: int, mlp_width: int, kernel: int, *, ahead: int = 0, dilation: int = 1, dropout: float = 0.0
+    ) -> None:
+        super().__init__()
+        self.reach = (dilation * (kernel - 1) - ahead, ahead)
+        self.conv = nn.Conv1d(width, width, kernel, padding=ahead, dilation=dilation, groups=width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, mlp_width),
+            nn.GELU(),
+            nn.Linear(mlp_width, width),
+            nn.Dropout(dropout),
+        )
+
+    def forward(self, x: Frames, carry: Carry) -> Frames:
+        return carry.add(self, "", x, convolve(self.conv, x.transposed(), carry).transposed().map(self.mlp))

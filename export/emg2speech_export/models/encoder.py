@@ -5,13 +5,15 @@ from torch import Tensor, nn
 
 from emg2speech import mel
 from emg2speech.mel import SAMPLES_PER_FRAME
+from emg2speech_export.models import filter_bank
 from emg2speech_export.models.attention import Attention
 from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.config import EncoderConfig
-from emg2speech_export.models.convolution import centred, convolve
+from emg2speech_export.models.convolution import ConvNextBlock, centred, convolve
 from emg2speech_export.models.mamba import Mamba
 
 _FRONT_END_REACH_FRAMES = 3  # 21 samples either way. A causal model is exported as stateful instead.
+_FORMANT_BINS = 6
 
 
 class HalvingBlock(nn.Module):
@@ -62,7 +64,9 @@ class Encoder(nn.Module):
         super().__init__()
         self.config, width = config, config.width
         self.front_end = nn.ModuleList(
-            HalvingBlock(inputs, width, causal=config.causal) for inputs in (config.channels, width, width)
+            [filter_bank.FilterBank(config, config.filter_bank)]
+            if config.filter_bank
+            else [HalvingBlock(inputs, width, causal=config.causal) for inputs in (config.channels, width, width)]
         )
         self.projection = nn.Linear(width, width)
         self.layers = nn.ModuleList(_layer(config, index) for index in range(config.layers))
@@ -77,6 +81,9 @@ class Encoder(nn.Module):
         """How far one output reaches, left and right. A recurrence has no such bound."""
         if self.config.mamba or self.config.causal:
             return None
+        if self.config.filter_bank:
+            left, right = zip(*(m.reach for m in self.modules() if isinstance(m, ConvNextBlock)), strict=True)
+            return filter_bank.REACH_FRAMES + sum(left), sum(right)
         count = sum(isinstance(module, Attention) for module in self.modules())
         return (
             _FRONT_END_REACH_FRAMES + count * self.config.left,
@@ -96,10 +103,22 @@ class Encoder(nn.Module):
 
     def forward(self, emg: Frames, carry: Carry) -> Frames:
         """The log-mel as a vocoder receives it: (batch, frames, mel.BINS)."""
-        return self.features(emg, carry).map(lambda x: self.mel_head(x) * self.mel_std + self.mel_mean)
+        x = self.features(emg, carry).map(self.mel_head)
+        if self.config.emphasis:
+            bins = torch.arange(mel.BINS, device=x.values.device)
+            blur = (-0.5 * ((bins[:, None] - bins) / _FORMANT_BINS).square()).softmax(0)
+            x = x.map(lambda values: values + self.config.emphasis * (values - values @ blur.to(values.dtype)))
+        return x.map(lambda values: values * self.mel_std + self.mel_mean)
 
 
 def _layer(config: EncoderConfig, index: int) -> nn.ModuleDict:
+    if bank := config.filter_bank:
+        dilation = 1 + index % 3
+        ahead = 0 if config.causal else bank.kernel // 2 * dilation
+        block = ConvNextBlock(
+            config.width, config.mlp_width, bank.kernel, ahead=ahead, dilation=dilation, dropout=config.dropout
+        )
+        return nn.ModuleDict({"convolution": block})
     blocks: dict[str, nn.Module] = {}
     if config.mamba:
         blocks["mamba"] = Mamba(config.width, config.mamba)
@@ -107,3 +126,14 @@ def _layer(config: EncoderConfig, index: int) -> nn.ModuleDict:
         blocks["attention"] = Attention(config)
     blocks["mlp"] = Mlp(config)
     return nn.ModuleDict({name: Residual(block, config) for name, block in blocks.items()})
+
+
+class Speller(Encoder):
+    """Gaddy's recogniser: the same network, whose one head gives characters' log-probabilities."""
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        del self.mel_head, self.mel_mean, self.mel_std
+
+    def forward(self, emg: Frames, carry: Carry) -> Frames:
+        return self.features(emg, carry).map(lambda x: self.phone_head(x).log_softmax(2))

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from emg2speech import mel
 from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.config import check_sizes
-from emg2speech_export.models.convolution import convolve
+from emg2speech_export.models.convolution import ConvNextBlock, convolve
 from emg2speech_export.models.oscillators import NOISE_BINS, Harmonics, Noise
 
 _LOWEST_PITCH_HZ, _HIGHEST_PITCH_HZ, _PITCH_BINS = 60, 540, 128
@@ -45,18 +45,6 @@ class Prediction(NamedTuple):
     voicing_logit: Tensor
 
 
-class ConvNextBlock(nn.Module):
-    def __init__(self, width: int, kernel: int) -> None:
-        super().__init__()
-        self.conv = nn.Conv1d(width, width, kernel, groups=width)
-        self.mlp = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
-        )
-
-    def forward(self, x: Frames, carry: Carry) -> Frames:
-        return carry.add(self, "", x, convolve(self.conv, x.transposed(), carry).transposed().map(self.mlp))
-
-
 class LightVocoder(nn.Module):
     log_pitches: Tensor
     to_noise_bins: Tensor
@@ -65,7 +53,7 @@ class LightVocoder(nn.Module):
         super().__init__()
         self.config, width = config, config.width
         self.conv_in = nn.Conv1d(mel.BINS, width, 3)
-        self.blocks = nn.ModuleList(ConvNextBlock(width, config.kernel) for _ in range(config.layers))
+        self.blocks = nn.ModuleList(ConvNextBlock(width, 2 * width, config.kernel) for _ in range(config.layers))
         self.norm = nn.LayerNorm(width)
         self.pitch_head = nn.Linear(width, _PITCH_BINS + 1)
         self.envelope_head = nn.Linear(width, mel.BINS)

@@ -13,7 +13,7 @@ from emg2speech.backends.tensorrt import TensorRtBackend
 from emg2speech.bundle import Bundle
 from emg2speech.cache import Cache
 from emg2speech.errors import EngineError, OutputError
-from emg2speech.manifest import Portable, Stage
+from emg2speech.manifest import Output, Stage
 from emg2speech.pipeline import EngineChoice, Pipeline, Step
 from emg2speech.runners import Runner
 from emg2speech_engines.graph import GraphError
@@ -34,7 +34,12 @@ ENGINES = (*GPU_BACKENDS, "cpu")  # Fastest first.
 
 
 def load_pipeline(
-    model: str | os.PathLike[str], engine: str, threads: int, cache_dir: str | os.PathLike[str] | None
+    model: str | os.PathLike[str],
+    engine: str,
+    threads: int,
+    cache_dir: str | os.PathLike[str] | None,
+    *,
+    until: Output = "audio",
 ) -> Pipeline:
     if engine not in ("auto", *ENGINES):
         raise EngineError(f"There is no engine named {engine!r}. Use auto, {', '.join(ENGINES)}.")
@@ -47,14 +52,14 @@ def load_pipeline(
             if engine == "auto" and name == "tensorrt" and not any(s.engines for s in bundle.manifest.stages):
                 raise GraphError("the bundle has no engines")
             reason = "; ".join(passed_over) or ("the fastest engine" if engine == "auto" else "asked for")
-            return _load(bundle, name, reason, threads, cache)
+            return _load(bundle, name, reason, threads, cache, until)
         except (GraphError, OutputError) as error:
             passed_over.append(f"{name} cannot run {bundle.name}: {str(error).rstrip('.')}")
             cause = error
     raise EngineError(f"The engine {passed_over[-1]}. For more, see: emg2speech doctor") from cause
 
 
-def _load(bundle: Bundle, engine: str, reason: str, threads: int, cache: Cache) -> Pipeline:
+def _load(bundle: Bundle, engine: str, reason: str, threads: int, cache: Cache, until: Output) -> Pipeline:
     manifest = bundle.manifest
     with ExitStack() as resources:
         pool = ThreadPoolExecutor(threads, "emg2speech")
@@ -63,11 +68,15 @@ def _load(bundle: Bundle, engine: str, reason: str, threads: int, cache: Cache) 
         gpu = GPU_BACKENDS[engine](bundle, cache, resources) if engine in GPU_BACKENDS else None
 
         def runner(stage: Stage) -> Runner:
-            return gpu.runner(stage) if gpu and stage.find(Portable) else on_cpu(stage)
+            return gpu.runner(stage) if gpu and stage.accelerated else on_cpu(stage)
 
         steps = []
         for stage in manifest.stages:
             first = runner(stage)
-            steps.append(Step(stage.name, first, first if stage.live is stage else runner(stage.live)))
+            steps.append(Step(stage, first, first if stage.live is stage else runner(stage.live)))
+            if stage.output == until:
+                break
         choice = EngineChoice(engine, f"{reason}; {gpu.setup}" if gpu else reason)
-        return Pipeline(bundle.name, manifest.input, manifest.preprocessing, steps, choice, resources.pop_all().close)
+        text = (manifest.heads, manifest.lexicon, bundle.folder)
+        close = resources.pop_all().close
+        return Pipeline(bundle.name, manifest.input, manifest.preprocessing, steps, choice, close, *text)

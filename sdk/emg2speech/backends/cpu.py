@@ -4,8 +4,9 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 
+from emg2speech.ctc import GreedyRunner, RelabelRunner, SpreadRunner
 from emg2speech.griffin_lim import GriffinLimGraph
-from emg2speech.manifest import GriffinLim, SinglePass, Stage, Tiled
+from emg2speech.manifest import Greedy, GriffinLim, Relabel, SinglePass, Spread, Stage, Tiled, Windowed
 from emg2speech.runners import Runner, StatefulRunner, WindowedRunner
 from emg2speech_engines.graph import Graph
 from emg2speech_engines.onnx_runtime import CpuGraph
@@ -14,10 +15,16 @@ from emg2speech_engines.onnx_runtime import CpuGraph
 def cpu_runner(stage: Stage, folder: Path, *, threads: int, pool: Executor | None = None) -> Runner:
     """A runner on the fastest CPU variant that the stage lists."""
     graph: Graph
+    if greedy := stage.find(Greedy):
+        return GreedyRunner(greedy.symbols)
+    if table := stage.find(Relabel):
+        return RelabelRunner(table.symbols, table.collapse)
+    if stage.find(Spread):
+        return SpreadRunner()
     if host := stage.find(GriffinLim):
         graph = GriffinLimGraph(host.iterations)
     elif tiled := stage.find(Tiled):
-        graph = CpuGraph(folder / tiled.file, threads=1, fuse=False)
+        graph = CpuGraph(folder / tiled.file, threads=1 if isinstance(stage, Windowed) else threads, fuse=False)
     else:
         graph = CpuGraph(folder / stage.portable.file, threads=threads)
     runner = stage.runner(graph)

@@ -1,13 +1,13 @@
 """Word and character errors, by a speech recogniser from the Hugging Face Hub."""
 
 import re
-import unicodedata
 from typing import Any
 
 import jiwer
 import transformers
 
 from emg2speech.arrays import Float32
+from emg2speech_training.ctc.spelling import words_of
 from emg2speech_training.errors import TrainingError
 
 _UNSPACED_LANGUAGES = ("zh", "ja", "th")
@@ -40,11 +40,10 @@ class Listener:
 
 def count_errors(text: str, heard: str, language: str) -> dict[str, tuple[int, int]]:
     """(Errors, length) under "cer", and under "wer" if the language has spaces. Case and punctuation do not count."""
-    spaced = language not in _UNSPACED_LANGUAGES
+    spaced = re.split("[-_]", language.lower())[0] not in _UNSPACED_LANGUAGES
 
     def plain(words: str) -> str:
-        kept = "".join(" " if unicodedata.category(c)[0] == "P" and c != "'" else c for c in words.casefold())
-        return (" " if spaced else "").join(kept.split())
+        return (" " if spaced else "").join(words_of(words))
 
     counts = {}
     for name, process in (("cer", jiwer.process_characters), ("wer", jiwer.process_words))[: 1 + spaced]:

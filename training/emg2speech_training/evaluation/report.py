@@ -17,7 +17,14 @@ from emg2speech.atomic import replacing
 from emg2speech_training.evaluation import metrics
 from emg2speech_training.evaluation.evaluate import CONDITIONS, Estimate, Evaluation
 
-_ERROR_NAMES = {"wer": "Word errors", "cer": "Character errors"}
+_ERROR_NAMES = {
+    "cer": "Character errors",
+    "wer": "Word errors",
+    "text_cer": "Character errors in its text",
+    "text_wer": "Word errors in its text",
+    "uer": "Unit errors",
+    "per": "Phone errors",
+}
 _LOG_MEL_RANGE = 9
 
 
@@ -30,17 +37,19 @@ class Report:
 
     def table(self) -> list[list[str]]:
         """A column for each bundle, under a heading row."""
-        first, each = self.evaluations[0], self.evaluations
+        each = self.evaluations
         lines = [["", *(e.bundle for e in each)]]
         lines += [
-            [f"{_ERROR_NAMES[n]} (%)", *(_shown(e.error_rates[n], 100, 1) for e in each)] for n in first.error_rates
+            [f"{label} (%)", *(_shown(e.error_rates.get(name), 100, 1) for e in each)]
+            for name, label in _ERROR_NAMES.items()
+            if any(name in e.error_rates for e in each)
         ]
         for name, label in metrics.NAMES.items():
             digits = 3 if name == "stoi" else 2
             lines += [
-                [f"{label}, {c}", *(_shown(e.scores[c][name], 1, digits) for e in each)]
+                [f"{label}, {c}", *(_shown(e.scores.get(c, {}).get(name), 1, digits) for e in each)]
                 for c in CONDITIONS
-                if c in first.scores
+                if any(c in e.scores for e in each)
             ]
         return [
             *lines,
@@ -72,19 +81,20 @@ class Report:
                 draft.write_bytes(content)
 
     def _worst_first(self) -> list[int]:
-        """By the first bundle's character errors, and then by its aligned STOI."""
+        """By the first error rate in the table that the first bundle has, and then by its aligned STOI."""
 
         def merit(index: int) -> tuple[float, float]:
             row = self.evaluations[0].rows[index]
-            errors, length = row.errors.get("cer", (0, 1))
-            return -errors / max(length, 1), float(np.nan_to_num(row.scores["aligned"]["stoi"]))
+            errors, length = next((row.errors[name] for name in _ERROR_NAMES if name in row.errors), (0, 1))
+            return -errors / max(length, 1), float(np.nan_to_num(row.scores.get("aligned", {}).get("stoi", 0)))
 
         return sorted(range(len(self.evaluations[0].rows)), key=merit)
 
 
-def _shown(value: Estimate, scale: int, digits: int) -> str:
-    mean, low, high = (f"{scale * number:.{digits}f}" for number in (value.mean, value.low, value.high))
-    return "no value" if math.isnan(value.mean) else f"{mean} ({low} to {high})"
+def _shown(value: Estimate | None, scale: int, digits: int) -> str:
+    if not value or math.isnan(value.mean):
+        return "no value"
+    return "{} ({} to {})".format(*(f"{scale * number:.{digits}f}" for number in (value.mean, value.low, value.high)))
 
 
 def _sound(audio: Audio) -> str:

@@ -67,18 +67,18 @@ def record(positions: Float64, rng: np.random.Generator) -> Float64:
     # Moving skin shifts the potential of the electrode on it.
     skin = _SKIN_MICROVOLTS * positions @ np.maximum(_PULLS, 0) @ _PICKUP
     contact = rng.lognormal(0, 0.06, CHANNELS)
-    emg: Float64 = contact * (muscles + skin) + _interference(count, rng)
+    emg: Float64 = contact * (muscles + skin) + interference(muscles.shape, RATE_HZ, rng)
     return emg
 
 
-def _interference(count: int, rng: np.random.Generator) -> Float64:
+def interference(shape: tuple[int, ...], rate_hz: float, rng: np.random.Generator) -> Float64:
     """Mains hum with two harmonics, electrode offset and drift, and the amplifier's noise."""
-    seconds = np.arange(count)[:, None] / RATE_HZ
+    seconds, channels = np.arange(shape[0])[:, None] / rate_hz, shape[1]
 
     def wave(hz: float | Float64, microvolts: float) -> Float64:
-        phase = rng.uniform(0, 2 * np.pi, CHANNELS)
-        return microvolts * rng.uniform(0.3, 1, CHANNELS) * np.sin(2 * np.pi * hz * seconds + phase)
+        phase = rng.uniform(0, 2 * np.pi, channels)
+        return microvolts * rng.uniform(0.3, 1, channels) * np.sin((2 * np.pi * hz * seconds + phase).astype("f4"))
 
     hum = wave(MAINS_HZ, 40) + wave(2 * MAINS_HZ, 6) + wave(3 * MAINS_HZ, 10)
-    drift = rng.normal(0, 2000, CHANNELS) + wave(rng.uniform(0.05, 0.4, CHANNELS), 200)
-    return hum + drift + rng.normal(0, 4, (count, CHANNELS))
+    drift = rng.normal(0, 2000, channels) + wave(rng.uniform(0.05, 0.4, channels), 200)
+    return hum + drift + rng.normal(0, 4, shape)

@@ -1,0 +1,57 @@
+"""Gowda, Comstock and Miller's TDS encoder, as a bare state dict."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from emg2speech.ctc import Head, numbered
+from emg2speech.preprocessing import BandSpectra, Covariance, InputSpec, Preprocessing, ZScore
+from emg2speech_export.checkpoints.own import CtcCheckpoint
+from emg2speech_export.checkpoints.weights import renamed, with_weights
+from emg2speech_export.errors import CheckpointError
+from emg2speech_export.models.tds import Tds, TdsConfig
+
+MARKER_KEY = "riMlp.mlp.0.weight"
+_RENAMES = {
+    r"^featNorm\.bn2d": "norm",
+    r"^riMlp\.mlp\.0": "projection",
+    r"\.conv2d\.": ".conv.",
+    r"\.fcBlock\.": ".mlp.",
+    r"([02468])\.layerNorm": r"\1.conv_norm",
+    r"\.layerNorm": ".mlp_norm",
+    r"^unitHead": "heads.0",
+    r"^phoneHead": "heads.1",
+}
+
+
+def from_state_dict(state: dict[str, Any], path: Path) -> CtcCheckpoint:
+    """The sizes come from the weights. The input is as in the published data: referenced and band-passed."""
+    # They count a block's convolution and its MLP as two blocks.
+    weights = {
+        re.sub(r"^encoder\.tdsBlocks\.(\d+)", lambda found: f"blocks.{int(found[1]) // 2}", name): tensor
+        for name, tensor in renamed(state, _RENAMES).items()
+    }
+    try:
+        rows, (size, inputs) = len(weights["norm.weight"]), weights["projection.weight"].shape
+        channels, _, _, kernel = weights["blocks.0.conv.weight"].shape
+        config = TdsConfig(
+            rows=rows,
+            columns=inputs // rows,
+            channels=channels,
+            width=size // channels,
+            blocks=sum(name.endswith(".conv.weight") for name in weights),
+            kernel=kernel,
+            bottleneck=len(weights["post.2.weight"]),
+            outputs=(len(weights["heads.0.weight"]), len(weights["heads.1.weight"])),
+        )
+    except (KeyError, ValueError, TypeError, AttributeError, ZeroDivisionError) as error:
+        raise CheckpointError(f"{path} looks like the TDS encoder, but a part is missing or odd: {error}.") from error
+    columns = config.columns
+    framing = Covariance(diagonal=columns == 1) if columns in (1, rows) else BandSpectra(bands=columns)
+    units, phones = (numbered(count - 1) for count in config.outputs)
+    return CtcCheckpoint(
+        with_weights(lambda: Tds(config), weights, path),
+        InputSpec(channels=rows, sample_rate_hz=5000),
+        Preprocessing(filters=(), features=(ZScore(), framing)),
+        (Head(name="units", symbols=units), Head(name="phones", symbols=phones)),
+    )

@@ -1,0 +1,72 @@
+"""Our small streaming decoder from units to mel. One network times the units, and another draws their frames."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from emg2speech import mel
+from emg2speech_export.models.carry import Carry, Frames
+from emg2speech_export.models.config import check_sizes
+from emg2speech_export.models.convolution import ConvNextBlock
+
+# How far each block looks ahead. A stream waits for their sums.
+_AHEAD_UNITS, _AHEAD_FRAMES = (2, 1, 0, 0), (2, 2, 1, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnitDecoderConfig:
+    units: int = 100
+    width: int = 160
+    kernel: int = 7
+
+    def __post_init__(self) -> None:
+        check_sizes(self.units, self.width, self.kernel - max(_AHEAD_UNITS + _AHEAD_FRAMES))
+
+
+class _Stack(nn.Module):
+    def __init__(self, config: UnitDecoderConfig, aheads: tuple[int, ...]) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(
+            ConvNextBlock(config.width, 2 * config.width, config.kernel, ahead=ahead) for ahead in aheads
+        )
+        self.norm = nn.LayerNorm(config.width)
+
+    def through(self, x: Frames, carry: Carry) -> Frames:
+        for block in self.blocks:
+            x = block(x, carry)
+        return x.map(self.norm)
+
+
+class Timing(_Stack):
+    def __init__(self, config: UnitDecoderConfig) -> None:
+        super().__init__(config, _AHEAD_UNITS)
+        self.embedding, self.duration = nn.Embedding(config.units, config.width), nn.Linear(config.width, 1)
+
+    def forward(self, units: Frames, carry: Carry) -> Frames:
+        """(batch, units, 1) to each unit's features, and last its duration in mel frames."""
+        x = self.through(units.map(lambda values: self.embedding(values.squeeze(2).long())), carry)
+        return x.map(lambda values: torch.cat([values, (self.duration(values) + 1).clamp(max=5).exp()], dim=2))
+
+
+class Drawing(_Stack):
+    mel_mean: Tensor
+    mel_std: Tensor
+
+    def __init__(self, config: UnitDecoderConfig) -> None:
+        super().__init__(config, _AHEAD_FRAMES)
+        self.projection, self.head = nn.Linear(config.width + 2, config.width), nn.Linear(config.width, mel.BINS)
+        self.register_buffer("mel_mean", torch.zeros(mel.BINS))
+        self.register_buffer("mel_std", torch.ones(()))
+
+    def forward(self, frames: Frames, carry: Carry) -> Frames:
+        """From each frame's unit, as `Timing` gave it, and how far through that unit the frame is."""
+        features, duration, place = frames.values.split([self.head.in_features, 1, 1], dim=2)
+        x = self.projection(torch.cat([features, (duration.abs() + 1).log(), 4 * place], dim=2))
+        return self.through(Frames(x, frames.mask), carry).map(lambda x: self.head(x) * self.mel_std + self.mel_mean)
+
+
+class UnitDecoder(nn.Module):
+    def __init__(self, config: UnitDecoderConfig) -> None:
+        super().__init__()
+        self.config, self.timing, self.drawing = config, Timing(config), Drawing(config)

@@ -1,0 +1,128 @@
+"""The CTC systems' preprocessing and decoding."""
+
+from itertools import groupby
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import signal
+
+from emg2speech import Recording, RecordingError, ctc, echoes, iir
+from emg2speech.conditioning import model_input
+from emg2speech.preprocessing import (
+    BandPass,
+    BandSpectra,
+    Covariance,
+    EchoProfiles,
+    InputSpec,
+    Log,
+    Preprocessing,
+    Reference,
+    RunningNorm,
+    UnitPower,
+    ZScore,
+)
+from emg2speech_training.simulator import glasses
+
+SONAR = InputSpec(channels=2, sample_rate_hz=100_000), Preprocessing(filters=(), features=(EchoProfiles(), UnitPower()))
+BANDS = EchoProfiles().bands_hz
+
+
+@pytest.mark.parametrize(("order", "band", "rate_hz"), [(3, (80, 1000), 5000), (4, (20, 280), 600), (1, (90, 99), 600)])
+def test_the_band_pass_equals_scipys(order, band, rate_hz):
+    x = np.random.default_rng(0).standard_normal((2, 3000)) + 500
+    expected = signal.sosfiltfilt(signal.butter(order, band, "bandpass", fs=rate_hz, output="sos"), x)
+    np.testing.assert_allclose(iir.filter_zero_phase(x, [iir.band_pass(*band, order, rate_hz)]), expected, atol=1e-6)
+
+
+def features(samples, *steps, filters=()):
+    spec = InputSpec(channels=samples.shape[1], sample_rate_hz=5000)
+    (preprocessing := Preprocessing(filters=filters, features=steps)).check(spec)
+    return model_input(Recording(samples), spec, preprocessing, model="m")
+
+
+def test_a_raw_recording_is_referenced_and_a_dead_channel_stays_zero():
+    clean, common = np.split(np.random.default_rng(0).standard_normal((9000, 4)), [3], axis=1)
+    clean[:, 1] = 0
+    raw, steps = np.insert(clean, 2, 0, axis=1) + 50 * common + 3000, (ZScore(), Covariance(shrinkage=0))
+    found = features(raw, *steps, filters=(Reference(channel=2), BandPass()))
+    np.testing.assert_allclose(found, features(clean, *steps, filters=(BandPass(),)), atol=1e-4)
+    assert found.mean(axis=0).diagonal() == pytest.approx([1, 0, 1], abs=0.05)
+
+
+def test_the_diagonal_is_the_covariances_and_a_tone_is_in_its_band():
+    x = np.random.default_rng(0).standard_normal((9000, 3))
+    x[:, 2] += 9 * np.sin(2 * np.pi * 540 / 5000 * np.arange(9000))
+    whole, diagonal = (features(x, Covariance(diagonal=choice)) for choice in (False, True))
+    np.testing.assert_allclose(diagonal[:, :, 0], whole.diagonal(axis1=1, axis2=2), rtol=1e-4)
+    for bands in (5, 31):
+        powers = features(x, BandSpectra(bands=bands)).mean(axis=0)
+        assert powers[2].argmax() == bands // 2
+        assert powers[:2].mean() == pytest.approx(1, abs=0.1)
+
+
+def test_the_running_norm_follows_a_change_of_gain():
+    x = np.random.default_rng(0).standard_normal((40_000, 1)) * np.repeat([[1e-3], [5]], 20_000, axis=0)
+    powers = features(x, RunningNorm(seconds=0.5), Covariance(diagonal=True)).ravel()
+    assert [powers[5:25].mean(), powers[-50:].mean()] == pytest.approx([1, 1], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        (Preprocessing(causal=True, features=(ZScore(), Covariance())), "z_score needs the whole recording"),
+        (Preprocessing(features=(Covariance(), ZScore())), "must come before"),
+        (Preprocessing(features=(Covariance(), Log())), "diagonal"),
+        (Preprocessing(filters=(BandPass(),), features=(Covariance(),)), "below half the sample rate of 600"),
+        (Preprocessing(filters=(Reference(channel=6),)), "below 6"),
+    ],
+)
+def test_steps_that_cannot_work(steps, message):
+    with pytest.raises(ValueError, match=message):
+        steps.check(InputSpec(channels=6, sample_rate_hz=600))
+
+
+def room(bins, moving=0.0, echo=0.3):
+    """A direct path and one reflector for each microphone and speaker, and speech that is ten times as loud."""
+    metres = np.stack([np.zeros((2, 2)), np.reshape(bins, (2, 2)) * 343 / 100_000], axis=2)
+    sound = glasses.hear(metres + moving * np.arange(40)[:, None, None, None] * [0, 1], np.tile([1, echo], (2, 2, 1)))
+    return sound + 10 * np.sin(2 * np.pi * 730 / 100_000 * np.arange(len(sound)))[:, None]
+
+
+@given(st.lists(st.integers(25, 75), min_size=4, max_size=4), st.integers(0, 499))
+def test_reflectors_land_in_their_bins_on_all_four_paths(bins, late):
+    sound = room(bins)[late:]
+    assert echoes.find_start(sound, BANDS, 500, 100_000) == -late % 500
+    full, empty = (echoes.profiles(x, BANDS, 500, 80, 100_000)[5] for x in (sound, room(bins, echo=0)[late:]))
+    assert empty.argmax(axis=1).tolist() == [0] * 4
+    assert (full - empty).argmax(axis=1).tolist() == bins
+
+
+def test_only_what_moves_is_left_and_ready_made_profiles_give_the_same():
+    sound = room([30, 42, 54, 66], moving=1e-5)
+    found = model_input(Recording(sound), *SONAR, model="m")
+    assert np.abs(signal.hilbert(found)).sum(axis=0).argmax(axis=1) == pytest.approx([30, 42, 54, 66], abs=1)
+    made = 7 * EchoProfiles()(sound, 100_000)
+    for form in (made, made.reshape(-1, 320), made.reshape(-1, 320).T):
+        np.testing.assert_allclose(model_input(Recording(form, sample_rate=200), *SONAR, model="m"), found, atol=1e-3)
+    with pytest.raises(RecordingError, match="profiles at 83 Hz"):
+        model_input(Recording(made, sample_rate=83), *SONAR, model="m")
+
+
+def test_sound_without_chirps_is_refused():
+    with pytest.raises(RecordingError, match=r"hiss\.wav: No chirps"):
+        model_input(
+            Recording(np.random.default_rng(0).standard_normal((50_000, 2)), name="hiss.wav"), *SONAR, model="m"
+        )
+
+
+@given(st.lists(st.integers(0, 3), min_size=1))
+def test_greedy_decoding(path):
+    assert ctc.greedy(np.eye(4)[path]).tolist() == [symbol for symbol, _ in groupby(path) if symbol != 3]
+
+
+def test_durations_are_spread_without_drift():
+    units, places, left = ctc.spread(np.array([2, 0.25, 1.5]))
+    assert (units.tolist(), left) == ([0, 0, 2, 2], -0.25)
+    assert places == pytest.approx([0.25, 0.75, 1 / 6, 5 / 6])

@@ -1,0 +1,46 @@
+"""How many of a CTC model's units and phones are wrong."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import jiwer
+import numpy as np
+
+from emg2speech import ctc
+from emg2speech.arrays import Float32
+from emg2speech.beam_search import SILENCE
+from emg2speech.bundle import Bundle
+from emg2speech_training.corpus import Corpus, Utterance
+from emg2speech_training.ctc.spelling import PHONES, phones_of
+from emg2speech_training.ctc.units import Speech
+
+
+class SymbolJudge:
+    """It leaves out a rate whose reference cannot be had: for unnamed phones, or units of unknown clusters."""
+
+    def __init__(self, bundle: Bundle, corpus: Corpus, cache: Path) -> None:
+        manifest, self._given = bundle.manifest, corpus.units
+        self._columns, self._speech = (
+            ctc.columns(manifest.heads),
+            manifest.clusters and Speech(manifest.clusters, cache),
+        )
+        self._phones = next((head.symbols for head in manifest.heads if head.name == "phones"), ())
+        with np.load(bundle.folder / manifest.check) as arrays:
+            self._centres = arrays.get("centres")
+
+    def errors(self, row: Utterance, scores: Float32) -> dict[str, tuple[int, int]]:
+        """(Errors, length) under "uer" and "per". Silences are no phones."""
+        decoded, counts = {name: ctc.greedy(scores[:, where]) for name, where in self._columns.items()}, {}
+        if self._speech and self._centres is not None and row.text:
+            counts["uer"] = _count(self._speech.units(row.text, self._centres)[0].tolist(), decoded["units"].tolist())
+        elif "units" in decoded and row.emg in self._given:
+            counts["uer"] = _count(self._given[row.emg].tolist(), decoded["units"].tolist())
+        if SILENCE in self._phones and (wanted := [PHONES[index] for index in phones_of(row.text)[1:-1]]):
+            found = (self._phones[index] for index in decoded["phones"])
+            counts["per"] = _count(wanted, [phone for phone in found if phone != SILENCE])
+        return counts
+
+
+def _count(wanted: Sequence[object], found: Sequence[object]) -> tuple[int, int]:
+    edits = jiwer.process_words(*(" ".join(map(str, each)) for each in (wanted, found)))
+    return edits.substitutions + edits.deletions + edits.insertions, len(wanted)
