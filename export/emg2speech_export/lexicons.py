@@ -38,7 +38,7 @@ class Vocabulary:
         return _FILES
 
     def _entries(self, words: dict[str, str], phones: Sequence[str]) -> list[str]:
-        entries, known = {}, {phone.casefold(): phone for phone in phones}
+        entries, known = dict[str, None](), {phone.casefold(): phone for phone in phones}
         for number, line in enumerate(self.dictionary.read_text("utf-8-sig").splitlines(), 1):
             word, *spelling = line.partition(" #")[0].casefold().split() or [""]
             if (word := re.sub(r"\(\d+\)$", "", word)) in words:

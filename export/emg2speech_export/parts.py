@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from emg2speech import griffin_lim, mel
-from emg2speech.manifest import Greedy, GriffinLim, Portable, Relabel, Spread, Stage, Tiled, Whole
+from emg2speech.manifest import Greedy, GriffinLim, Portable, Relabel, Spread, Stage, Tiled, TiledBf16, Whole
 from emg2speech_engines.files import save_sharing_weights
 from emg2speech_engines.operators import QUERY_BLOCK
 from emg2speech_export import synthetic
@@ -69,9 +69,11 @@ def vocoder_part(vocoder: Vocoder, *, causal: bool) -> Part | Stage:
     if isinstance(vocoder, LightVocoder):
         # Its phases need every bit, and it is too small to gain from fp16.
         portable = Portable(file="vocoder.onnx", allows_fp16=False)
-        return Part.of(stateful(vocoder, source, portable, **fields | {"description": "light"}), vocoder, source)
+        fields["description"] = "light"
+        return Part.of(stateful(vocoder, source, portable, **fields), vocoder, source)
     live = stateful(vocoder, source, Portable(file="vocoder.streaming.onnx"), **fields) if causal else None
-    variants, reach = (Portable(file="vocoder.onnx"), Tiled(file="vocoder.tiled.onnx")), vocoder.context_frames
+    variants = (Portable(file="vocoder.onnx"), Tiled(file="vocoder.tiled.onnx"), TiledBf16(file="vocoder.dft.onnx"))
+    reach = vocoder.context_frames
     stage = windowed(reach, block_frames=_VOCODER_BLOCK_FRAMES, variants=variants, streaming=live, **fields)
     return Part.of(stage, vocoder, source, reach)
 

@@ -10,7 +10,7 @@ import onnx
 from torch import nn
 
 from emg2speech.arrays import Float32
-from emg2speech.manifest import HostStep, Portable, SinglePass, Stage, Stateful, Tiled, Whole, Windowed
+from emg2speech.manifest import HostStep, Portable, SinglePass, Stage, Stateful, Tiled, TiledBf16, Whole, Windowed
 from emg2speech_engines.files import save_sharing_weights
 from emg2speech_engines.tiling.planes import tiled_planes
 from emg2speech_engines.tiling.rewrite import tiled
@@ -88,4 +88,6 @@ def write_graphs(stage: Stage, model: nn.Module, frame_shape: tuple[int, ...], f
         graphs[fast.file] = (
             tiled_planes(plain) if isinstance(stage, Whole) else tiled(plain, block_frames=stage.block_frames)
         )
+    if isinstance(stage, Windowed) and (rounded := stage.find(TiledBf16)):
+        graphs[rounded.file] = tiled(graphs[stage.portable.file], block_frames=stage.block_frames, dft=True)
     save_sharing_weights(graphs, folder, f"{stage.name}.weights")

@@ -40,7 +40,7 @@ def _input_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 _engine = click.option(
-    "--engine", default="auto", show_default=True, metavar="NAME", help="auto, cpu, cuda or tensorrt."
+    "--engine", default="auto", show_default=True, metavar="NAME", help="auto, cpu, openvino, cuda or tensorrt."
 )
 _threads = click.option("--threads", type=click.IntRange(1, 1024), metavar="N", help="[default: every core]")
 _plot = click.option("--plot", type=PATH, metavar="PNG", help="Draw the EMG, mel and waveform.")
@@ -218,3 +218,30 @@ def doctor(bundle: str | None) -> None:
 
     for line in report(bundle):
         click.echo(line)
+
+
+@main.command()
+@click.argument("bundle")
+@click.option("--engine", "engines", multiple=True, metavar="NAME", help="Give it once for each.  [default: all]")
+@click.option("--seconds", type=click.FloatRange(0.1, 600), default=5.0, show_default=True, help="Of synthetic input.")
+@click.option("--recording", default="", metavar="FILE", help="In its place. A unit model needs real speech.")
+@_threads
+@_json
+@reporting_errors()
+def bench(
+    bundle: str, engines: tuple[str, ...], seconds: float, recording: str, threads: int | None, as_json: bool
+) -> None:
+    """Time BUNDLE on each engine, stage by stage.
+
+    \b
+    Example:
+      emg2speech bench demo --engine cpu --json
+    """
+    import msgspec
+
+    from emg2speech import bench
+    from emg2speech_engines.graph import usable_cores
+
+    results = list(bench.bench(bundle, engines, threads or usable_cores(), seconds, recording))
+    click.echo(msgspec.json.Encoder().encode_lines(results).decode().rstrip() if as_json else bench.table(results))
+    sys.exit((any if engines else all)(result.error for result in results))

@@ -1,7 +1,6 @@
 """What this machine has, which engines really start on it, and how to mend those that do not."""
 
 import platform
-import subprocess
 import sys
 import tempfile
 import time
@@ -9,21 +8,29 @@ from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
-import numpy as np
-
-from emg2speech.agreement import compare
+from emg2speech.backends.check import check_runner
 from emg2speech.backends.choice import ENGINES, load_pipeline
 from emg2speech.bundle import DEMO, Bundle
 from emg2speech.command import one_line
 from emg2speech.errors import Emg2SpeechError, EngineError
+from emg2speech.isolation import last_line_of
 from emg2speech.manifest import Portable
-from emg2speech.runners import run_all
 from emg2speech_engines.cuda.gpu import find_gpu
 from emg2speech_engines.graph import GraphError, usable_cores
 from emg2speech_engines.onnx_runtime import SWAP_COMMAND
 from emg2speech_engines.tensorrt.libraries import FULL, RTX, install_command, installed_version
 
-_PACKAGES = ("emg2speech", "numpy", "onnxruntime", "onnxruntime-gpu", "cuda-bindings", "onnx", "triton", "torch")
+_PACKAGES = (
+    "emg2speech",
+    "numpy",
+    "onnxruntime",
+    "onnxruntime-gpu",
+    "cuda-bindings",
+    "onnx",
+    "openvino",
+    "triton",
+    "torch",
+)
 
 
 def report(model: str | None) -> Iterator[str]:
@@ -44,11 +51,10 @@ def report(model: str | None) -> Iterator[str]:
         yield f"for --engine tensorrt, {install_command(RTX)}"
     yield f"bundle: {'; '.join(stage.description for stage in bundle.manifest.stages)}"
     for engine in ENGINES:
-        # GPU libraries crash as well as fail, so each engine gets its own process.
-        command = [sys.executable, "-P", "-m", __name__, engine, str(bundle.folder)]
-        child = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-        lines = child.stdout.splitlines() if not child.returncode else []
-        verdict = lines[-1] if lines else f"crashed with status {child.returncode}. {one_line(child.stderr[-300:])}"
+        try:
+            verdict = last_line_of(__name__, engine, bundle.folder)
+        except EngineError as error:
+            verdict = str(error)
         yield f"engine {engine}: {verdict.replace(str(bundle.folder), 'BUNDLE').replace(str(Path.home()), '~')}"
 
 
@@ -60,9 +66,7 @@ def try_engine(engine: str, model: str) -> str:
             pipeline = load_pipeline(model, engine, usable_cores(), cache)
             for stage, step in zip(bundle.manifest.stages, pipeline.steps, strict=True):
                 if stage.find(Portable):
-                    frames, expected = bundle.check_pair(stage)
-                    found = np.asarray(run_all(step.runner, frames[None]))[0]
-                    result = compare(found, expected, output=stage.output, full_precision=False)
+                    result = check_runner(stage, step.runner, *bundle.check_pair(stage))
                     if not result:
                         raise EngineError(f"Its {stage.name} fails the bundle's check, with {result}.")
                     findings.append(f"{stage.name}: {result}")

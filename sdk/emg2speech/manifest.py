@@ -49,6 +49,12 @@ class Tiled(_Variant, frozen=True, kw_only=True, tag="tiled"):
     file: FileName
 
 
+class TiledBf16(_Variant, frozen=True, kw_only=True, tag="tiled_bf16"):
+    """The same by a plain DFT, which takes more products but survives bfloat16."""
+
+    file: FileName
+
+
 class TensorRt(_Variant, frozen=True, kw_only=True, tag="tensorrt"):
     """An engine for one GPU generation and one library version, at one length (for a whole stage, up to it)."""
 
@@ -81,7 +87,7 @@ class Relabel(_Variant, frozen=True, kw_only=True, tag="relabel"):
 
 
 HostStep = GriffinLim | Greedy | Spread | Relabel
-Variant = Portable | SinglePass | Tiled | TensorRt | HostStep
+Variant = Portable | SinglePass | Tiled | TiledBf16 | TensorRt | HostStep
 _Kind = TypeVar("_Kind", bound=_Variant)
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import onnx
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,14 +17,24 @@ from tests.support import small_vocoder, snr_db
 
 
 @pytest.mark.parametrize(("inputs", "taps"), [(3, 2), (4, 1), (8, 3), (12, 7), (14, 7), (28, 11), (48, 21)])
-def test_a_transform_is_a_convolution(inputs, taps):
-    rng = np.random.default_rng(0)
-    x, w, t = (
-        rng.standard_normal(inputs, np.float32),
-        rng.standard_normal(taps, np.float32),
-        transform(inputs, taps),
-    )
+@pytest.mark.parametrize("dft", [False, True])
+def test_a_transform_is_a_convolution(inputs, taps, dft):
+    rng, t = np.random.default_rng(0), transform(inputs, taps, dft=dft)
+    x, w = rng.standard_normal(inputs, np.float32), rng.standard_normal(taps, np.float32)
     assert snr_db(t.back @ ((t.kernel @ w) * (t.forward @ x)), np.correlate(x, w)) > 95
+
+
+def test_only_the_dft_survives_bfloat16():
+    def rounded(array):
+        return torch.from_numpy(array).bfloat16().float().numpy()
+
+    def snr(t):
+        products = rounded(rounded(t.kernel @ w)[:, None] * rounded(rounded(t.forward) @ x))
+        return snr_db(rounded(t.back) @ products, np.stack([np.correlate(column, w) for column in x.T], axis=1))
+
+    rng = np.random.default_rng(0)
+    x, w = rng.standard_normal((24, 200), np.float32), rng.standard_normal(11, np.float32)
+    assert snr(transform(24, 11)) < 30 < 40 < snr(transform(24, 11, dft=True))
 
 
 def test_wide_layers_need_a_fifth_of_the_products():

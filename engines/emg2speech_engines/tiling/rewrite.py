@@ -16,9 +16,9 @@ from emg2speech_engines.tiling.signals import Signal, Span, Tiling
 from emg2speech_engines.tiling.transforms import cheapest
 
 
-def tiled(model: onnx.ModelProto, *, block_frames: int) -> onnx.ModelProto:
+def tiled(model: onnx.ModelProto, *, block_frames: int, dft: bool = False) -> onnx.ModelProto:
     """`model` maps (batch, time, features) and a mask to one channel of samples, as (batch, time, hop)."""
-    rewriter = _Rewriter(model.graph, block_frames)
+    rewriter = _Rewriter(model.graph, block_frames, dft)
     op, float32 = rewriter.op, onnx.TensorProto.FLOAT
     audio = rewriter.run()
     samples = signals.in_order(op, audio, rewriter.wanted(audio.span.rate, 0))
@@ -38,10 +38,10 @@ def tiled(model: onnx.ModelProto, *, block_frames: int) -> onnx.ModelProto:
 
 
 class _Rewriter:
-    def __init__(self, graph: onnx.GraphProto, block_frames: int) -> None:
+    def __init__(self, graph: onnx.GraphProto, block_frames: int, dft: bool) -> None:
         self.op = Nodes("t")
         self.features = graph.input[0].type.tensor_type.shape.dim[2].dim_value
-        self._graph, self._block_frames = graph, block_frames
+        self._graph, self._block_frames, self._dft = graph, block_frames, dft
         self._shapes = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
         self._input = signals.from_frames(self.op, INPUT, self.features)
         self._margins = self._needed_margins()
@@ -85,7 +85,7 @@ class _Rewriter:
     def _convolve(self, node: onnx.NodeProto, x: Signal) -> Signal:
         channels, _, kernel = self._shapes[node.input[1]]
         attributes = attributes_of(node)
-        transform = cheapest(kernel, x.channels, channels, self._block_frames * x.span.rate)
+        transform = cheapest(kernel, x.channels, channels, self._block_frames * x.span.rate, dft=self._dft)
         tiling = Tiling(x.span, len(transform.back), attributes["dilations"][0])
         taps = node.input[1]
         return signals.convolve(
@@ -112,7 +112,7 @@ class _Rewriter:
         unpadded = op("Add", span.start, padding)
         first, skipped = op("Div", unpadded, stride), op("Mod", unpadded, stride)
         length = op("Div", op("Add", op("Add", skipped, span.length), stride - 1), stride)
-        transform = cheapest(count, x.channels, stride * channels, self._block_frames * x.span.rate)
+        transform = cheapest(count, x.channels, stride * channels, self._block_frames * x.span.rate, dft=self._dft)
         transform = replace(transform, kernel=transform.kernel[:, ::-1])  # Its taps run backward in time.
         tiling = Tiling(Span(x.span.rate, first, length), len(transform.back), 1)
         bias = op("Tile", self._bias(node, channels), stride)

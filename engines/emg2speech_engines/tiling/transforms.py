@@ -34,11 +34,11 @@ class Transform:
 
 
 @cache
-def transform(inputs: int, taps: int) -> Transform:
-    """For tiles of `inputs` samples, which give inputs - taps + 1 outputs."""
-    real = _REAL_POINTS[:inputs]
+def transform(inputs: int, taps: int, *, dft: bool = False) -> Transform:
+    """For tiles of `inputs` samples, which give inputs - taps + 1 outputs. A `dft` amplifies no rounding."""
+    real = (1.0, -1.0)[: 2 - inputs % 2] if dft else _REAL_POINTS[:inputs]
     pairs = (inputs - len(real)) // 2
-    upper = np.exp(1j * np.pi * np.arange(1, pairs + 1) / (pairs + 1))
+    upper = np.exp(1j * np.pi * np.arange(1, pairs + 1) / (inputs / 2 if dft else pairs + 1))
     points = np.concatenate([real, upper, upper.conj()])
 
     def powers(count: int) -> NDArray[np.complex128]:
@@ -69,7 +69,7 @@ def _matrix(rows: list[NDArray[np.float64]]) -> NDArray[np.float32]:
     return np.where(np.abs(matrix) < 1e-12, 0, matrix).astype(np.float32)
 
 
-def cheapest(taps: int, in_channels: int, out_channels: int, samples: int) -> Transform:
+def cheapest(taps: int, in_channels: int, out_channels: int, samples: int, *, dft: bool = False) -> Transform:
     """The best tile size for blocks of about `samples`. It does not depend on the exporting machine."""
 
     def cost(option: Transform) -> float:
@@ -80,4 +80,4 @@ def cheapest(taps: int, in_channels: int, out_channels: int, samples: int) -> Tr
         return float(products * (tile * samples / outputs + _WEIGHT_COST * weights))
 
     sizes = [size for size in _TILE_SIZES if size >= taps] or [2 * taps]
-    return min((transform(size, taps) for size in sizes), key=cost)
+    return min((transform(size, taps, dft=dft) for size in sizes), key=cost)

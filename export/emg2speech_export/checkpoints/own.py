@@ -93,7 +93,8 @@ class CtcCheckpoint:
     def from_dict(cls, content: dict[str, Any], path: Path) -> "CtcCheckpoint":
         settings, weights, extras = _parse(content, _CtcSettings, path)
         try:
-            config = msgspec.convert(settings.config, TdsConfig if settings.config["family"] == "tds" else ResNetConfig)
+            kind: Any = TdsConfig if settings.config["family"] == "tds" else ResNetConfig
+            config = msgspec.convert(settings.config, kind)
         except (KeyError, msgspec.ValidationError) as error:
             raise CheckpointError(f"{path} is damaged: {error}.") from error
         encoder = with_weights(lambda: ctc_encoder(config), weights, path)

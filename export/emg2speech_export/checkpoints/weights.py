@@ -5,7 +5,6 @@ import pickle
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -52,7 +51,9 @@ def save_dict(content: dict[str, Any], path: Path) -> None:
 
 def renamed(weights: Mapping[str, Any], renames: Mapping[str, str]) -> dict[str, Any]:
     """Each pattern is replaced in turn."""
-    return {reduce(lambda name, pair: re.sub(*pair, name), renames.items(), key): weights[key] for key in weights}
+    for pattern, replacement in renames.items():
+        weights = {re.sub(pattern, replacement, name): value for name, value in weights.items()}
+    return dict(weights)
 
 
 def with_weights(build: Callable[[], _Model], weights: Mapping[str, Any], path: Path) -> _Model:

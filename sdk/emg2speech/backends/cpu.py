@@ -6,7 +6,7 @@ from pathlib import Path
 
 from emg2speech.ctc import GreedyRunner, RelabelRunner, SpreadRunner
 from emg2speech.griffin_lim import GriffinLimGraph
-from emg2speech.manifest import Greedy, GriffinLim, Relabel, SinglePass, Spread, Stage, Tiled, Windowed
+from emg2speech.manifest import Greedy, GriffinLim, Relabel, SinglePass, Spread, Stage, Tiled, TiledBf16, Windowed
 from emg2speech.runners import Runner, StatefulRunner, WindowedRunner
 from emg2speech_engines.graph import Graph
 from emg2speech_engines.onnx_runtime import CpuGraph
@@ -21,9 +21,10 @@ def cpu_runner(stage: Stage, folder: Path, *, threads: int, pool: Executor | Non
         return RelabelRunner(table.symbols, table.collapse)
     if stage.find(Spread):
         return SpreadRunner()
+    tiled = stage.find(Tiled) or stage.find(TiledBf16)
     if host := stage.find(GriffinLim):
         graph = GriffinLimGraph(host.iterations)
-    elif tiled := stage.find(Tiled):
+    elif tiled:
         graph = CpuGraph(folder / tiled.file, threads=1 if isinstance(stage, Windowed) else threads, fuse=False)
     else:
         graph = CpuGraph(folder / stage.portable.file, threads=threads)
@@ -32,6 +33,9 @@ def cpu_runner(stage: Stage, folder: Path, *, threads: int, pool: Executor | Non
         return replace(
             runner, single_pass=CpuGraph(folder / short.file, threads=threads), single_pass_frames=short.max_frames
         )
-    if isinstance(runner, WindowedRunner) and (host or stage.find(Tiled)):
-        return replace(runner, trims=not host, pool=pool, workers=threads)
-    return runner
+    return in_blocks(runner, pool, threads, trims=not host) if host or tiled else runner
+
+
+def in_blocks(runner: Runner, pool: Executor | None, workers: int, *, trims: bool) -> Runner:
+    """A windowed runner whose graph uses one core runs its blocks side by side."""
+    return replace(runner, trims=trims, pool=pool, workers=workers) if isinstance(runner, WindowedRunner) else runner

@@ -1,8 +1,9 @@
 """onnxruntime-gpu, in fp32."""
 
 from contextlib import ExitStack
+from functools import partial
 
-from emg2speech.backends.check import prove
+from emg2speech.backends.check import check_stage, prove
 from emg2speech.bundle import Bundle
 from emg2speech.cache import Cache
 from emg2speech.manifest import Stage
@@ -16,5 +17,5 @@ class CudaBackend:
 
     def runner(self, stage: Stage) -> Runner:
         graph = CudaGraph(self._bundle.folder / stage.portable.file)
-        prove(self._bundle, stage, graph, self.setup, self._cache)
+        prove(self._bundle, stage, self.setup, self._cache, partial(check_stage, stage, graph))
         return stage.runner(graph)

@@ -7,7 +7,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from emg2speech.backends.check import prove
+from emg2speech.backends.check import check_stage, prove
 from emg2speech.backends.engine_files import built_engine, jobs_for
 from emg2speech.bundle import Bundle
 from emg2speech.cache import Cache
@@ -46,7 +46,7 @@ class TensorRtBackend:
         try:
             graphs = {frames: self._load(path, key) for frames, path, key in self._engines(stage)}
             graph = next(iter(graphs.values())) if isinstance(stage, Whole) else FixedShapes(graphs)
-            prove(self._bundle, stage, graph, self.setup, self._cache)
+            prove(self._bundle, stage, self.setup, self._cache, partial(check_stage, stage, graph))
         except GraphError as error:
             options = ["--precision fp32"] * (self._build.precision == "fp16") + ["--no-plugins"] * self._build.plugins
             raise GraphError(

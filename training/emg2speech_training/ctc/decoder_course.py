@@ -34,7 +34,7 @@ class Sentence:
 
     @property
     def frames(self) -> int:
-        return round(self.durations.sum())
+        return round(float(self.durations.sum()))
 
 
 class Batch(NamedTuple):

@@ -74,7 +74,7 @@ class Speech:
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
         try:
             model = transformers.AutoModel.from_pretrained(name)
-            normalise = transformers.AutoFeatureExtractor.from_pretrained(name)  # type: ignore[no-untyped-call]
+            normalise = transformers.AutoFeatureExtractor.from_pretrained(name)
         except (OSError, ValueError) as error:
             raise TrainingError(f"Cannot load the speech model {name}: {error}") from error
         ratio = getattr(model.config, "inputs_to_logits_ratio", None)

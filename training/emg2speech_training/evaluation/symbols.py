@@ -42,5 +42,5 @@ class SymbolJudge:
 
 
 def _count(wanted: Sequence[object], found: Sequence[object]) -> tuple[int, int]:
-    edits = jiwer.process_words(*(" ".join(map(str, each)) for each in (wanted, found)))
+    edits = jiwer.process_words(" ".join(map(str, wanted)), " ".join(map(str, found)))
     return edits.substitutions + edits.deletions + edits.insertions, len(wanted)

@@ -1,0 +1,61 @@
+"""Graphs on OpenVINO, on the CPU. Importing this needs the `openvino` extra."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx.inliner
+import openvino
+
+from emg2speech_engines.graph import Arrays, GraphError
+
+core = cache(openvino.Core)
+
+
+def describe() -> str:
+    processor = core().get_property("CPU", "FULL_DEVICE_NAME").strip()
+    return f"OpenVINO {openvino.get_version().partition('-')[0]} on {processor}"
+
+
+def has_bf16() -> bool:
+    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def read(model: onnx.ModelProto) -> Any:
+    """OpenVINO does not look into local functions."""
+    return core().read_model(onnx.inliner.inline_local_functions(model).SerializeToString(), b"")
+
+
+class OpenVinoGraph:
+    sizes: tuple[int, ...] = ()
+    batches = True
+
+    def __init__(self, path: Path, *, threads: int, callers: int = 1, bf16: bool = False) -> None:
+        """Each of `callers` at a time gets `threads` of its own."""
+        self._path, self._requests = path, threading.local()
+        settings = {
+            "INFERENCE_NUM_THREADS": threads * callers,
+            "NUM_STREAMS": callers,
+            "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
+            "ENABLE_CPU_PINNING": False,  # Other stages share these cores.
+        }
+        with self._reporting():
+            self._compiled = core().compile_model(read(onnx.load(path)), "CPU", settings)
+
+    def run(self, inputs: Arrays) -> Arrays:
+        with self._reporting():
+            if not hasattr(self._requests, "own"):
+                self._requests.own = self._compiled.create_infer_request()
+            results = self._requests.own.infer(dict(inputs))
+        return {name: value for output, value in results.items() for name in output.get_names()}
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (RuntimeError, onnx.checker.ValidationError) as error:
+            raise GraphError(f"OpenVINO cannot run {self._path}: {error}") from error
