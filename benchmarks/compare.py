@@ -1,96 +1,77 @@
-"""Raw EMG to audio: emg2speech beside plain PyTorch and a plain ONNX export, interleaved in one run."""
+"""Raw EMG to audio: emg2speech's CPU engines beside its peers, on the same weights and cores."""
 
-import statistics
 import tempfile
-import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import click
 import numpy as np
-import onnxruntime
 import torch
 
 from benchmarks import subjects
-from emg2speech import Recording, Synthesizer
-from emg2speech.conditioning import model_input
+from benchmarks.peers import ONNX_RUNTIME, PYTORCH, peers
+from benchmarks.timing import median_seconds, print_row
+from emg2speech import Synthesizer
 from emg2speech_engines.graph import usable_cores
-from emg2speech_export.models.config import PRESETS
-from emg2speech_export.models.flat import SinglePass
-from emg2speech_export.torch_graph import reference
-from emg2speech_export.tracing import trace
+from emg2speech_engines.openvino_runtime import has_bf16
+
+FAMILIES = ("gaddy", "cs-ets", "cgs-ets")
+_FOLDER_SECONDS = (0.5, 3.5)
 
 
-def plain_session(model):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = usable_cores()
-    # Otherwise one session's idle threads would slow whatever runs next.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+def product_limit(dtype):
+    """GFLOP a second, in one large matrix product."""
+    matrix = torch.randn(2048, 2048).to(dtype)
+    return max(2 * 2048**3 / 1e9 / median_seconds({0: lambda: matrix @ matrix}, 3)[0] for _ in range(5))
 
 
-def peers(family):
-    """Both use our preprocessing and encoder definition, and the authors' vocoder class."""
-    checkpoint, vocoder = subjects.full_size(family), subjects.upstream_v1()
-    encoder_session = plain_session(trace(SinglePass(checkpoint.encoder), (8, 8)))
-    exported = torch.onnx.export(
-        vocoder, (torch.zeros(1, 80, 50),), input_names=["mel"], dynamic_shapes=({2: "time"},), verbose=False
-    )
-    vocoder_session = plain_session(exported.model_proto)
-
-    def frames(emg):
-        return model_input(Recording(emg), checkpoint.input, checkpoint.preprocessing, model=family)
-
-    @torch.inference_mode()
-    def pytorch(emg):
-        return vocoder(torch.from_numpy(reference(checkpoint.encoder, frames(emg))).T[None]).numpy().ravel()
-
-    def onnx_runtime(emg):
-        x = frames(emg)[None]
-        (log_mel,) = encoder_session.run(None, {"input": x, "mask": np.ones(x.shape[:2], np.float32)})
-        return vocoder_session.run(None, {"mel": log_mel.mT.copy()})[0].ravel()
-
-    return {"PyTorch": pytorch, "ONNX Runtime": onnx_runtime}
-
-
-def median_seconds(contenders, emg, rounds):
-    times = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, run in contenders.items():
-            time.sleep(0.05)  # Lets the last contender's threads go idle.
-            started = time.perf_counter()
-            run(emg)
-            times[name].append(time.perf_counter() - started)
-    return {name: statistics.median(values) for name, values in times.items()}
+def compare(family, folder, lengths, files, rounds):
+    """A row for each case."""
+    others, bundle = peers(family), subjects.full_size_bundle(family, folder)
+    ours = {engine: Synthesizer(bundle, engine=engine) for engine in ("cpu", "openvino")}
+    if family == "cgs-ets":
+        ours["light"] = Synthesizer(subjects.light_bundle(folder, family), engine="cpu")
+    each = {name: lambda recordings, run=run: [*map(run, recordings)] for name, run in others.items()}
+    each |= {name: lambda recordings, synth=synth: [*synth.synthesize_many(recordings)] for name, synth in ours.items()}
+    cases = {f"{seconds:g} s": [seconds] for seconds in lengths}
+    if files:
+        cases[f"{files} files"] = np.random.default_rng(0).uniform(*_FOLDER_SECONDS, files)
+    for case, durations in cases.items():
+        runs = {name: partial(run, [*map(subjects.recording, durations)]) for name, run in each.items()}
+        # One length is repeated warm, which is the peers' best case. A folder's lengths are new to everyone.
+        if single := len(durations) == 1:
+            median_seconds(runs, 1 if durations[0] > 10 else 2)
+        times = median_seconds(runs, max(1, min(rounds, round(15 * rounds / durations[0]))) if single else 1)
+        fastest = min(times[name] for name in others)
+        ratios = {
+            "cpu / PyTorch": times[PYTORCH] / times["cpu"],
+            "cpu / ONNX Runtime": times[ONNX_RUNTIME] / times["cpu"],
+            "openvino / fastest peer": fastest / times["openvino"],
+            "light / fastest peer": fastest / times["light"] if "light" in times else "",
+        }
+        yield {"Model": family, "Input": case} | times | {"light": times.get("light", "")} | ratios
 
 
 @click.command(help=__doc__)
-@click.option("--model", "families", type=click.Choice(PRESETS), multiple=True, default=["cgs-ets"])
-@click.option("--seconds", "lengths", type=float, multiple=True, default=[1, 5, 30])
-@click.option("--rounds", default=7, help="At 5 s or less. Longer inputs get fewer, but at least two.")
+@click.option("--model", "families", type=click.Choice(FAMILIES), multiple=True, default=FAMILIES)
+@click.option("--seconds", "lengths", type=float, multiple=True, default=[1, 5, 60])
+@click.option("--files", default=100, help="In the folder of mixed lengths.")
+@click.option("--rounds", default=7, help="Inputs of over 15 s get fewer.")
 @click.option("--bundles", type=click.Path(path_type=Path), help="Keep the exported bundles in this folder.")
-def main(families, lengths, rounds, bundles):
+def main(families, lengths, files, rounds, bundles):
     warnings.simplefilter("ignore")
     torch.set_num_threads(usable_cores())
-    rows = []
-    for family in families:
-        with tempfile.TemporaryDirectory() as scratch:
-            synth = Synthesizer(subjects.full_size_bundle(family, bundles or Path(scratch)), engine="cpu")
-            contenders = peers(family) | {"emg2speech": lambda emg, synth=synth: synth.synthesize(emg).samples}
-            for seconds in lengths:
-                emg = subjects.recording(seconds)
-                wanted, _, found = (run(emg) for run in contenders.values())  # Also the warm-up.
-                snr = 20 * np.log10(np.linalg.norm(wanted) / np.linalg.norm(found - wanted))
-                slow, plain, ours = median_seconds(
-                    contenders, emg, max(2, min(rounds, int(5 * rounds / seconds)))
-                ).values()
-                rows.append(
-                    f"| {family} | {seconds:g} s | {slow:.2f} s | {plain:.2f} s | {ours:.2f} s "
-                    f"| {slow / ours:.2f}x | {plain / ours:.2f}x | {snr:.0f} dB |"
-                )
     print(subjects.machine())
-    print("| Model | Input | PyTorch | ONNX Runtime | emg2speech | vs PyTorch | vs ONNX Runtime | SNR |")
-    print("| --- " * 8 + "|", *rows, sep="\n")
+    for dtype in (torch.float32, torch.bfloat16)[: 1 + has_bf16()]:
+        print(f"Matrix product in {dtype}: {product_limit(dtype):.0f} GFLOP/s")
+    print("Times are in seconds, and ratios are of speed.")
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = (row for family in families for row in compare(family, bundles or Path(scratch), lengths, files, rounds))
+        for index, row in enumerate(rows):
+            if not index:
+                print_row(*row, heading=True)
+            print_row(*row.values())
 
 
 if __name__ == "__main__":

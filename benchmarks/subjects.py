@@ -69,10 +69,10 @@ def full_size_bundle(family, folder):
     return out
 
 
-def light_bundle(folder):
-    """Full-size causal CGS-ETS with an untrained light vocoder, which costs as much as a trained one."""
-    if not (out := folder / "light").exists():
-        write_bundle(full_size("cgs-ets-causal"), LightVocoder(LightVocoderConfig()), out, log=lambda _: None)
+def light_bundle(folder, family="cgs-ets-causal"):
+    """That model with an untrained light vocoder, which costs as much as a trained one."""
+    if not (out := folder / f"{family}-light").exists():
+        write_bundle(full_size(family), LightVocoder(LightVocoderConfig()), out, log=lambda _: None)
     return out
 
 
@@ -86,5 +86,6 @@ def machine():
     named = info.exists() and re.search(r"model name\s*: (.*)", info.read_text())
     return (
         f"{named[1] if named else platform.processor()}, {torch.backends.cpu.get_cpu_capability()}, "
-        f"{usable_cores()} cores; torch {version('torch')}, onnxruntime {version('onnxruntime')}"
+        f"{usable_cores()} cores; "
+        + ", ".join(f"{name} {version(name)}" for name in ("torch", "onnxruntime", "openvino"))
     )

@@ -5,7 +5,7 @@ import numpy as np
 import torch
 
 from benchmarks import subjects
-from benchmarks.compare import median_seconds
+from benchmarks.timing import median_seconds
 from emg2speech_export.synthetic import synthetic_emg, synthetic_mel
 from emg2speech_training.batches import pack
 from emg2speech_training.features import Example
@@ -23,11 +23,11 @@ def main(rounds):
         """With extras, every utterance is silent, which is the worst case."""
         examples = [Example(synthetic_emg(n, 8), synthetic_mel(n), np.zeros(n, int), extras) for n in (250, 400, 550)]
         batch = pack(examples, recipe.row_frames, torch.device("cpu"))
-        return lambda _: sum(objective(batch._replace(with_chaos=extras)).values()).backward()
+        return lambda: sum(objective(batch._replace(with_chaos=extras)).values()).backward()
 
     steps = {"plain": step(extras=False), "with both": step(extras=True)}
-    median_seconds(steps, None, 1)
-    plain, both = median_seconds(steps, None, rounds).values()
+    median_seconds(steps, 1)
+    plain, both = median_seconds(steps, rounds).values()
     print(subjects.machine())
     print(f"Forward and backward: {plain:.2f} s; with chaos losses and DTW {both:.2f} s ({both / plain - 1:+.0%})")
 

@@ -26,16 +26,23 @@ def has_bf16() -> bool:
 
 
 def read(model: onnx.ModelProto) -> Any:
-    """OpenVINO does not look into local functions."""
-    return core().read_model(onnx.inliner.inline_local_functions(model).SerializeToString(), b"")
+    """OpenVINO does not look into local functions, and must be told the ranks inside a `Scan`."""
+    model = onnx.inliner.inline_local_functions(model)
+    if any(node.op_type == "Scan" for node in model.graph.node):
+        model = onnx.shape_inference.infer_shapes(model)
+    return core().read_model(model.SerializeToString(), b"")
 
 
 class OpenVinoGraph:
-    sizes: tuple[int, ...] = ()
+    """It runs any length, but compiles kernels for each new one and keeps them. So callers keep to `sizes`."""
+
     batches = True
 
-    def __init__(self, path: Path, *, threads: int, callers: int = 1, bf16: bool = False) -> None:
+    def __init__(
+        self, path: Path, *, threads: int, callers: int = 1, bf16: bool = False, sizes: tuple[int, ...] = ()
+    ) -> None:
         """Each of `callers` at a time gets `threads` of its own."""
+        self.sizes = sizes
         self._path, self._requests = path, threading.local()
         settings = {
             "INFERENCE_NUM_THREADS": threads * callers,

@@ -72,7 +72,7 @@ def vocoder_part(vocoder: Vocoder, *, causal: bool) -> Part | Stage:
         fields["description"] = "light"
         return Part.of(stateful(vocoder, source, portable, **fields), vocoder, source)
     live = stateful(vocoder, source, Portable(file="vocoder.streaming.onnx"), **fields) if causal else None
-    variants = (Portable(file="vocoder.onnx"), Tiled(file="vocoder.tiled.onnx"), TiledBf16(file="vocoder.dft.onnx"))
+    variants = (Portable(file="vocoder.onnx"), Tiled(file="vocoder.tiled.onnx"), TiledBf16(file="vocoder.bf16.onnx"))
     reach = vocoder.context_frames
     stage = windowed(reach, block_frames=_VOCODER_BLOCK_FRAMES, variants=variants, streaming=live, **fields)
     return Part.of(stage, vocoder, source, reach)

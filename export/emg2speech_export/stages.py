@@ -89,5 +89,5 @@ def write_graphs(stage: Stage, model: nn.Module, frame_shape: tuple[int, ...], f
             tiled_planes(plain) if isinstance(stage, Whole) else tiled(plain, block_frames=stage.block_frames)
         )
     if isinstance(stage, Windowed) and (rounded := stage.find(TiledBf16)):
-        graphs[rounded.file] = tiled(graphs[stage.portable.file], block_frames=stage.block_frames, dft=True)
+        graphs[rounded.file] = tiled(graphs[stage.portable.file], block_frames=stage.block_frames, bf16=True)
     save_sharing_weights(graphs, folder, f"{stage.name}.weights")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from emg2speech.agreement import Agreement, compare
+from emg2speech.agreement import Agreement, compare, worst
 from emg2speech.arrays import Float32
 from emg2speech.backends.cpu import cpu_runner
 from emg2speech.manifest import Stage, Whole
@@ -38,4 +38,4 @@ def validate(
                     f"The {variant.__struct_config__.tag} {stage.name} differs from PyTorch on {length} frames: "
                     f"{result}. Nothing was written."
                 )
-    return max(results, key=lambda result: result.error)
+    return worst(results)

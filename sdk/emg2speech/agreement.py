@@ -1,5 +1,6 @@
 """What counts as the same output as PyTorch's."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,10 @@ class Agreement:
 
     def __str__(self) -> str:
         return f"{self.measure} {self.error:.2g} (limit {self.limit:g})"
+
+
+def worst(results: Iterable[Agreement]) -> Agreement:
+    return max(results, key=lambda result: (not result, result.error))
 
 
 def compare(found: Float32, expected: Float32, *, output: str, full_precision: bool) -> Agreement:

@@ -128,11 +128,12 @@ def speak(
 
 def _speak_one(synth: Synthesizer, options: InputOptions, rate_hz: int | None, job: Job) -> Result:
     try:
+        audio = None
         if job.plot:
             from emg2speech.plot import save_plot
 
-            save_plot(job.plot, recording := load(job.source, options), synth)
-        audio = synth.synthesize(recording if job.plot else load(job.source, options))
+            audio = save_plot(job.plot, load(job.source, options), synth)
+        audio = audio or synth.synthesize(load(job.source, options))
         audio = audio.resampled(rate_hz or audio.sample_rate)
         if job.target == PIPE:
             write_to_pipe(audio.encoded("WAV"))

@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from emg2speech.arrays import Float32, Float64
 from emg2speech.errors import RecordingError
+from emg2speech.parallel import for_each
 
 Bands = tuple[tuple[float, float], ...]
 
 _EDGE_HZ = 1000  # A band fades over this much, centred on its edge.
 _FAINTEST_PEAK = 20  # The direct sound's energy over the median delay's. Noise alone gives about 4.
-_BLOCK_CHIRPS = 256
+_BLOCK_CHIRPS = 14  # Products of this size stay on one BLAS thread.
 
 
 def chirp(band_hz: tuple[float, float], period: int, rate_hz: float) -> Float64:
@@ -42,12 +43,29 @@ def profiles(signal: Float64, bands: Bands, period: int, bins: int, rate_hz: flo
     lead = (period - bins) // 2
     first = (find_start(signal, bands, period, rate_hz) - lead) % period
     windows = sliding_window_view(signal.T, 2 * period, axis=1)[:, first::period]
-    filters = _matched_filters(bands, period, rate_hz, 2 * period).astype(np.complex64)
     out = np.empty((windows.shape[1], len(windows), len(bands), bins), np.float32)
-    for start in range(0, len(out), _BLOCK_CHIRPS):
-        spectra = np.fft.rfft(windows[:, start : start + _BLOCK_CHIRPS].astype(np.float32)).swapaxes(0, 1)
-        out[start : start + _BLOCK_CHIRPS] = np.fft.irfft(spectra[:, :, None] * filters)[..., lead : lead + bins]
+    readers = _readers(bands, period, rate_hz, lead, bins)
+
+    def run(start: int) -> None:
+        spectra = np.fft.rfft(windows[:, start : start + _BLOCK_CHIRPS].astype(np.float32, "C")).view(np.float32)
+        for band, (where, matrix) in enumerate(readers):
+            out[start : start + _BLOCK_CHIRPS, :, band] = (spectra[:, :, where] @ matrix).swapaxes(0, 1)
+
+    for_each(run, range(0, len(out), _BLOCK_CHIRPS))
     return out.reshape(len(out), len(windows) * len(bands), bins)
+
+
+@lru_cache(maxsize=16)
+def _readers(bands: Bands, period: int, rate_hz: float, lead: int, bins: int) -> list[tuple[slice, Float32]]:
+    """For each band, its part of a spectrum as real numbers, and the matched filter and inverse FFT as one matrix."""
+    readers = []
+    for gains in _matched_filters(bands, period, rate_hz, 2 * period):
+        gains = gains / np.r_[2, np.ones(period - 1), 2] / period
+        first, last = np.flatnonzero(gains)[[0, -1]] if gains.any() else (0, 0)
+        lines = np.arange(first, last + 1)
+        waves = gains[lines] * np.exp(1j * np.pi / period * np.outer(lead + np.arange(bins), lines))
+        readers.append((slice(2 * first, 2 * last + 2), waves.conj().astype(np.complex64).view(np.float32).T.copy()))
+    return readers
 
 
 @lru_cache(maxsize=16)

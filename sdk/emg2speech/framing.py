@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from emg2speech import causal, echoes, mel
 from emg2speech.arrays import Float32, Float64, Floats
 from emg2speech.mel import SAMPLES_PER_FRAME
+from emg2speech.parallel import for_each
 from emg2speech.schema import Positive, Step
 
 _Seconds = Annotated[float, msgspec.Meta(ge=0.002, le=1)]
@@ -106,9 +107,12 @@ class _Windows(Framing, frozen=True, kw_only=True):
     def __call__(self, signal: Floats, rate_hz: float) -> Float32:
         window, hop = self.sizes(rate_hz)
         out = np.empty((max(0, (len(signal) - window) // hop + 1), *self.frame_shape(signal.shape[1])), np.float32)
-        for first in range(0, len(out), _BLOCK_FRAMES):
+
+        def run(first: int) -> None:
             block = signal[first * hop : (first + _BLOCK_FRAMES - 1) * hop + window].astype(np.float32, copy=False)
             out[first : first + _BLOCK_FRAMES] = self.of(sliding_window_view(block, window, axis=0)[::hop], rate_hz)
+
+        for_each(run, range(0, len(out), _BLOCK_FRAMES))
         return out
 
     def of(self, windows: Float32, rate_hz: float) -> Floats:
@@ -164,7 +168,7 @@ class EchoProfiles(Framing, frozen=True, kw_only=True, tag="echo_profiles"):
 
     bands_hz: tuple[tuple[Positive, Positive], ...] = ((18_000.0, 28_000.0), (29_000.0, 39_000.0))
     period: Annotated[int, msgspec.Meta(ge=16, le=10_000)] = 500  # Samples in a chirp.
-    bins: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 80
+    bins: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 80
 
     def check(self, rate_hz: float) -> None:
         if not self.bands_hz or max(map(max, self.bands_hz)) >= rate_hz / 2 or self.bins > self.period:

@@ -10,10 +10,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from emg2speech.arrays import Float64
+from emg2speech.parallel import for_each
 
 _BLOCK = 32
 # Products of this size stay on one BLAS thread. Others would go on spinning on the engines' cores.
 _SPAN = 256 * _BLOCK
+_CACHED_SAMPLES = 200_000  # Channels are filtered a few at a time, so that they stay in the processor's cache.
+_FORGOTTEN = 1e-17
 
 Section = tuple[float, float, float, float, float]  # b0, b1, b2, a1, a2, with a0 = 1.
 Design = tuple[Section, ...]
@@ -58,32 +61,64 @@ def filter_in_place(design: Design, signal: Float64, state: State | None = None)
         np.subtract(span, level, out=flat[:, :count])
         blocks = flat.reshape(channels, -1, _BLOCK)
         before = np.concatenate([delays, blocks[:, :-1] @ advance[-1, :_BLOCK]], axis=1)
-        # A prefix sum by doubling carries each block's delays into all the later ones.
-        decay, reach = advance[-1, _BLOCK:], 1
-        while reach < before.shape[1]:
-            before[:, reach:] += before[:, :-reach] @ decay
-            decay, reach = decay @ decay, 2 * reach
+        _carry(before, advance[-1, _BLOCK:])
         out = blocks @ output[:_BLOCK] + before @ output[_BLOCK:]
         np.add(out.reshape(channels, -1)[:, :count], dc_gain * level, out=span)
         delays = np.concatenate([blocks[:, -1:], before[:, -1:]], axis=2) @ advance[(count - 1) % _BLOCK]
     return State(level, delays)
 
 
+def _carry(delays: Float64, decay: Float64) -> None:
+    """A prefix sum by doubling carries each block's delays into all the later ones."""
+    reach = 1
+    while reach < delays.shape[1] and np.abs(decay).max() > _FORGOTTEN:
+        delays[:, reach:] += delays[:, :-reach] @ decay
+        decay, reach = decay @ decay, 2 * reach
+
+
 def filter_zero_phase(signal: Float64, designs: Sequence[Design]) -> Float64:
-    """Each filter in turn, forward then backward, as `scipy.signal.filtfilt` does by default."""
-    count = signal.shape[1]
-    paddings = [3 * (1 + sum(1 + bool(section[4]) for section in design)) for design in designs]
-    margin = max(paddings, default=0)
-    work = np.zeros((len(signal), count + 2 * margin))
-    work[:, margin : margin + count] = signal
-    for design, padding in zip(designs, paddings, strict=True):
-        pad = min(padding, count - 1)
-        padded = work[:, margin - pad : margin + count + pad]
-        for view in (padded, padded[:, ::-1]):
-            view[:, :pad] = 2 * view[:, pad, None] - view[:, 2 * pad : pad : -1]
-        filter_in_place(design, padded)
-        filter_in_place(design, padded[:, ::-1])
-    return work[:, margin : margin + count]
+    """Each filter in turn, forward then backward, as `scipy.signal.filtfilt` does by default. The result is new."""
+    out, step = np.empty(signal.shape), -(-len(signal) // -(-signal.size // _CACHED_SAMPLES))
+
+    def run(first: int) -> None:
+        channels = signal[first : first + step]
+        for design in designs:
+            channels = _both_ways(design, channels)
+        out[first : first + step] = channels
+
+    for_each(run, range(0, len(signal), step))
+    return out
+
+
+def _both_ways(design: Design, signal: Float64) -> Float64:
+    """The two passes as one product of each block and the delays that reach it from either side."""
+    (output, advance, dc_gain), (channels, count), size = _matrices(design), signal.shape, 2 * len(design)
+    pad = min(3 * (1 + sum(1 + bool(section[4]) for section in design)), count - 1)
+    spans = -(-(count + 2 * pad) // _SPAN)
+    # The blocks end where the backward pass starts. Zeros in front change nothing, once the first level is taken off.
+    flat = np.zeros((channels, count + 2 * pad + -(count + 2 * pad) % (spans * _BLOCK)))
+    start, level = flat.shape[1] - pad - count, 2 * signal[:, :1] - signal[:, pad, None]
+    np.subtract(signal, level, out=flat[:, start : start + count])
+    for view in (flat[:, start - pad :], flat[:, ::-1]):
+        view[:, :pad] = 2 * view[:, pad, None] - view[:, 2 * pad : pad : -1]
+
+    # Rows are a block's samples, its forward delays, and its backward ones.
+    gain, decay, blocks = advance[-1, :_BLOCK], advance[-1, _BLOCK:], flat.reshape(channels, spans, -1, _BLOCK)
+    to_backward, to_output = output @ gain[::-1], output @ output[:_BLOCK][::-1, ::-1]
+    forward, backward = np.zeros((2, channels, flat.shape[1] // _BLOCK, size))
+    forward[:, 1:] = (blocks @ gain).reshape(forward.shape)[:, :-1]
+    _carry(forward, decay)
+    last = flat[:, -_BLOCK:] @ output[:_BLOCK, -1] + forward[:, -1] @ output[_BLOCK:, -1]
+    backward[:, 0] = np.outer(last, np.linalg.solve(np.eye(size) - decay.T, gain.sum(axis=0)))  # At rest there.
+    by_span = (channels, spans, -1, size)
+    given = blocks @ to_backward[:_BLOCK] + forward.reshape(by_span) @ to_backward[_BLOCK:]
+    backward[:, 1:] = given.reshape(backward.shape)[:, :0:-1]
+    _carry(backward, decay)
+    delays = np.concatenate([forward, backward[:, ::-1]], axis=2).reshape(channels, spans, -1, 2 * size)
+    out = blocks @ to_output[:_BLOCK]
+    out += np.matmul(delays, np.concatenate([to_output[_BLOCK:], output[_BLOCK:, ::-1]]), out=blocks)
+    result: Float64 = out.reshape(channels, -1)[:, start : start + count]
+    return result + dc_gain**2 * level if abs(dc_gain) > _FORGOTTEN else result
 
 
 def notch(centre_hz: float, quality: float, rate_hz: float) -> Design:

@@ -12,6 +12,7 @@ from emg2speech.conditioning import model_input
 from emg2speech.errors import EngineError
 from emg2speech.manifest import Output
 from emg2speech.options import Emg, as_recording
+from emg2speech.parallel import lending
 from emg2speech.pipeline import EngineChoice, Pipeline
 from emg2speech.preprocessing import InputSpec
 from emg2speech.recording import InputOptions
@@ -66,7 +67,8 @@ class Loaded:
     def _frames(self, emg: Emg, options: InputOptions) -> tuple[Float32, tuple[str, ...]]:
         warnings: list[str] = []
         recording, steps = as_recording(emg, options), self._loaded.preprocessing
-        frames = model_input(recording, self.input, steps, model=self.name, warnings=warnings)
+        with lending(self._loaded.pool if self._steps else None, self.threads):
+            frames = model_input(recording, self.input, steps, model=self.name, warnings=warnings)
         for warning in warnings:
             _logger.warning("%s", warning)
         return frames, tuple(warnings)

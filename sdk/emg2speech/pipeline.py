@@ -1,6 +1,7 @@
 """A loaded model: its input, its preprocessing, and a runner for each stage."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +46,7 @@ class Pipeline:
     heads: Sequence[ctc.Head] = ()
     lexicon: Lexicon | None = None
     folder: Path = Path()
+    pool: Executor | None = None
 
     @property
     def latency_seconds(self) -> float | None:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from emg2speech import causal, iir, mel
 from emg2speech.arrays import Float64
 from emg2speech.atomic import replacing
+from emg2speech.audio import Audio
 from emg2speech.errors import OutputError
 from emg2speech.options import time_first
 from emg2speech.recording import Recording
@@ -24,10 +25,11 @@ def check_name(path: Path) -> None:
         raise OutputError(f"Cannot write {path}: a plot's name must end in .png, .pdf or .svg.")
 
 
-def save_plot(path: Path, recording: Recording, synth: Synthesizer | None) -> None:
-    """Without a model there is only the EMG."""
+def save_plot(path: Path, recording: Recording, synth: Synthesizer | None) -> Audio | None:
+    """Returns the speech. Without a model there is only the EMG."""
     check_name(path)
     rate_hz = recording.sample_rate or (synth.input.sample_rate_hz if synth else None)
+    audio = synth.synthesize(recording) if synth else None
     # File and channel names are text, even with dollar signs in them.
     with rc_context({"text.parse_math": False}):
         figure = Figure((12, 8 if synth else 5), layout="constrained")
@@ -35,8 +37,8 @@ def save_plot(path: Path, recording: Recording, synth: Synthesizer | None) -> No
             3 if synth else 1, sharex=True, squeeze=False, height_ratios=[3, 2, 1] if synth else [1]
         )[:, 0]
         _draw_emg(axes[0], recording, rate_hz)
-        if synth:
-            log_mel, audio = synth.spectrogram(recording), synth.synthesize(recording)
+        if synth and audio and len(audio.samples):
+            log_mel = synth.spectrogram(recording)
             extent = (0, audio.duration_seconds, 0, mel.BINS)
             axes[1].imshow(
                 log_mel[:: -(-len(log_mel) // _COLUMNS)].T, "magma", origin="lower", aspect="auto", extent=extent
@@ -49,6 +51,7 @@ def save_plot(path: Path, recording: Recording, synth: Synthesizer | None) -> No
         )
         with replacing(path) as draft:
             figure.savefig(draft, format=path.suffix[1:].lower())
+    return audio
 
 
 def _draw_emg(axes: Axes, recording: Recording, rate_hz: float | None) -> None:

@@ -56,9 +56,10 @@ class Reference(Step, frozen=True, kw_only=True, tag="reference"):
         return []
 
     def push(self, samples: Float64) -> Float64:
-        channels = np.delete(samples.T, self.channel, axis=0)
-        channels -= samples[:, self.channel]
-        return channels.T
+        out, index = np.empty((len(samples), samples.shape[1] - 1), order="F"), self.channel
+        np.subtract(samples[:, :index], samples[:, index, None], out=out[:, :index])
+        np.subtract(samples[:, index + 1 :], samples[:, index, None], out=out[:, index:])
+        return out
 
 
 class Notch(Step, frozen=True, kw_only=True, tag="notch"):

@@ -65,7 +65,7 @@ class StatefulRunner:
             and final
             and all(not c.position and 0 < c.count <= self.single_pass_frames for c in cursors)
         ):
-            return [self.single_pass.run(_padded(c.held, c.count))[OUTPUT] for c in cursors]
+            return [_masked_pass(self.single_pass, c.held) for c in cursors]
         # Masked frames after the end push the delayed ones out.
         wanted = [0 if c.held is None else c.count + self.delay_frames * final for c in cursors]
         outputs: list[list[Array]] = [[] for _ in cursors]
@@ -155,8 +155,7 @@ class WindowedRunner:
         block = frames[:, first : stop + self.right_frames]
         if self.trims:
             return self.graph.run({INPUT: block, KEEP: np.array([start - first, stop - first], np.int64)})[OUTPUT]
-        size = next((size for size in self.graph.sizes if size >= block.shape[1]), block.shape[1])
-        return self.graph.run(_padded(block, size))[OUTPUT][:, start - first : stop - first]
+        return _masked_pass(self.graph, block, start - first, stop - first)
 
 
 @dataclass(frozen=True)
@@ -194,6 +193,12 @@ def _collected(pieces: Iterator[Array], count: int) -> Array:
     for piece in pieces:
         out[:, done : (done := done + piece.shape[1])] = piece
     return out
+
+
+def _masked_pass(graph: Graph, frames: Array, start: int = 0, stop: int | None = None) -> Array:
+    count = frames.shape[1]
+    size = next((size for size in graph.sizes if size >= count), count)
+    return graph.run(_padded(frames, size))[OUTPUT][:, start : stop or count]
 
 
 def _padded(frames: Array, size: int) -> Arrays:

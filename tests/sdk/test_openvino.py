@@ -37,7 +37,7 @@ def test_bf16_is_served_only_if_it_passes(small_bundle, tmp_path, monkeypatch):
 
     monkeypatch.setattr(runtime, "has_bf16", lambda: True)
     monkeypatch.setattr(runtime, "OpenVinoGraph", Graph)
-    broken = ["vocoder.dft.onnx", "vocoder.onnx"]
+    broken = ["vocoder.bf16.onnx", "vocoder.onnx"]
     for _ in range(2):
         assert Synthesizer(small_bundle, cache_dir=tmp_path / "a").engine.reason.endswith("vocoder in fp32")
     assert opened == [(name, True) for name in broken] + [("vocoder.tiled.onnx", False)] * 2

@@ -15,6 +15,8 @@ from emg2speech_engines.nodes import Nodes, Operand, attributes_of
 from emg2speech_engines.tiling.transforms import transform
 
 _TIME_OUTPUTS, _MOST_BIN_OUTPUTS = 4, 5  # Of a tile. Larger ones lose too much precision in two dimensions.
+# ONNX Runtime packs one constant matrix once, but a stack of them on every call. With so many channels, that matters.
+_FEWEST_UNSTACKED = 256
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,12 @@ def _in_tiles(op: Nodes, x: _Image, taps: str, channels: int) -> str:
     weights = op("Einsum", np.kron(in_time.kernel, in_bins.kernel), op.reshape(taps, 0, 0, -1), equation="pk,oik->pio")
     tiles = _patches(op, x, (down, across), outputs, inputs, (1, 1), [1, 3, 0, 2])
     spectra = op("MatMul", np.kron(in_time.forward, in_bins.forward), op.reshape(tiles, products, -1))
-    mixed = op("MatMul", op.reshape(spectra, products, -1, x.channels), weights)
+    spectra = op.reshape(spectra, products, -1, x.channels)
+    if channels < _FEWEST_UNSTACKED:
+        mixed = op("MatMul", spectra, weights)
+    else:
+        each = (np.array(index, np.int64) for index in range(products))
+        mixed = op.vector(*(op("MatMul", op("Gather", spectra, index), op("Gather", weights, index)) for index in each))
     values = op("MatMul", np.kron(in_time.back, in_bins.back), op.reshape(mixed, products, -1))
 
     rows = op.reshape(op.count_to(op("Mul", down, math.prod(outputs) * across)), *outputs, -1, across)

@@ -1,26 +1,31 @@
 """Translate a masked graph of 1-D convolutions, node by node, into its tiled form.
 
 The result takes one unpadded block and computes only the frames in KEEP. Each upsampling drops the context
-that the layers after it no longer need, so the wide context is paid for only at the low rates.
+that the layers after it no longer need, so the wide context is paid for only at the low rates. Inner shapes
+depend on the lengths of the block and of KEEP, but not on where KEEP lies.
 """
 
 from collections import defaultdict
 from dataclasses import replace
 
+import numpy as np
 import onnx
 
 from emg2speech_engines.graph import INPUT, KEEP, OUTPUT, TIME, GraphError
 from emg2speech_engines.nodes import Nodes, attributes_of
 from emg2speech_engines.tiling import signals
-from emg2speech_engines.tiling.signals import Signal, Span, Tiling
+from emg2speech_engines.tiling.signals import Image, Signal, Span, Tiling
 from emg2speech_engines.tiling.transforms import cheapest
 
+# In bf16, up to this many taps times channels, a plain convolution takes less time than moving the tiles does.
+_LARGEST_DIRECT = 450
 
-def tiled(model: onnx.ModelProto, *, block_frames: int, dft: bool = False) -> onnx.ModelProto:
+
+def tiled(model: onnx.ModelProto, *, block_frames: int, bf16: bool = False) -> onnx.ModelProto:
     """`model` maps (batch, time, features) and a mask to one channel of samples, as (batch, time, hop)."""
-    rewriter = _Rewriter(model.graph, block_frames, dft)
+    rewriter = _Rewriter(model.graph, block_frames, bf16)
     op, float32 = rewriter.op, onnx.TensorProto.FLOAT
-    audio = rewriter.run()
+    audio = signals.as_signal(op, rewriter.run())
     samples = signals.in_order(op, audio, rewriter.wanted(audio.span.rate, 0))
     last = onnx.helper.make_node("Reshape", [samples, op.vector(1, -1, audio.span.rate)], [OUTPUT])
     used = {name for node in op.nodes for name in node.input}
@@ -38,17 +43,20 @@ def tiled(model: onnx.ModelProto, *, block_frames: int, dft: bool = False) -> on
 
 
 class _Rewriter:
-    def __init__(self, graph: onnx.GraphProto, block_frames: int, dft: bool) -> None:
+    def __init__(self, graph: onnx.GraphProto, block_frames: int, bf16: bool) -> None:
         self.op = Nodes("t")
         self.features = graph.input[0].type.tensor_type.shape.dim[2].dim_value
-        self._graph, self._block_frames, self._dft = graph, block_frames, dft
+        self._graph, self._block_frames, self._bf16 = graph, block_frames, bf16
         self._shapes = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
-        self._input = signals.from_frames(self.op, INPUT, self.features)
+        span = Span(1, 0, self.op("Shape", INPUT, start=1, end=2))
+        self._input = signals.from_rows(self.op, INPUT, self.features, span)
+        highest = self.op("ReduceMax", INPUT, keepdims=0)
+        self._zero = self.op("Mul", highest, np.zeros((), np.float32)) if bf16 else None
         self._margins = self._needed_margins()
 
-    def run(self) -> Signal:
+    def run(self) -> Signal | Image:
         # What derives from the mask alone is all ones here, and is left out.
-        known = {INPUT: self._input}
+        known: dict[str, Signal | Image] = {INPUT: self._input}
         for node in self._graph.node:
             operands = [known[name] for name in node.input if name in known]
             if operands and node.op_type != "Shape":
@@ -56,23 +64,22 @@ class _Rewriter:
         return known[OUTPUT]
 
     def wanted(self, rate: int, margin: int) -> Span:
-        """The kept frames and `margin` samples either side, as far as the block has them."""
+        """The kept frames and `margin` samples either side. At the block's ends it slides in, and keeps its length."""
         op = self.op
         first, last = (op("Mul", op("Gather", KEEP, end), rate) for end in (0, 1))
-        start = op("Max", op("Sub", first, margin), 0)
-        stop = op("Min", op("Add", last, margin), op("Mul", self._input.span.length, rate))
-        return Span(rate, start, op("Sub", stop, start))
+        total = op("Mul", self._input.span.length, rate)
+        length = op("Min", op("Add", op("Sub", last, first), 2 * margin), total)
+        return Span(rate, op("Min", op("Max", op("Sub", first, margin), 0), op("Sub", total, length)), length)
 
-    def _translate(self, node: onnx.NodeProto, operands: list[Signal]) -> Signal:
+    def _translate(self, node: onnx.NodeProto, operands: list[Signal | Image]) -> Signal | Image:
         op, x = self.op, operands[0]
         match node.op_type, len(operands):
             case "Conv", 1:
                 return self._convolve(node, x)
             case "ConvTranspose", 1:
-                return self._upsample(node, x)
+                return self._upsample(node, signals.as_signal(op, x))
             case "Add", 2:
-                like = operands[1] if operands[1].tiling else x
-                return replace(like, values=op("Add", *(signals.retiled(op, s, like).values for s in operands)))
+                return self._add(*operands)
             # Each of these keeps the zero row zero.
             case "LeakyRelu" | "Tanh" | "Div", 1:
                 return replace(x, values=op(node.op_type, x.values, *node.input[1:], **attributes_of(node)))
@@ -82,21 +89,26 @@ class _Rewriter:
                 return x
         raise GraphError(f"A graph with {node.op_type} cannot be tiled.")
 
-    def _convolve(self, node: onnx.NodeProto, x: Signal) -> Signal:
-        channels, _, kernel = self._shapes[node.input[1]]
-        attributes = attributes_of(node)
-        transform = cheapest(kernel, x.channels, channels, self._block_frames * x.span.rate, dft=self._dft)
-        tiling = Tiling(x.span, len(transform.back), attributes["dilations"][0])
-        taps = node.input[1]
+    def _add(self, *terms: Signal | Image) -> Signal | Image:
+        """In the layout of the last term, which a convolution has just left."""
+        op, like = self.op, terms[-1]
+        if isinstance(like, Image) or not like.tiling:
+            images = [signals.as_image(op, term) for term in terms]
+            return replace(images[-1], values=op("Add", *(image.values for image in images)))
+        return replace(
+            like, values=op("Add", *(signals.retiled(op, signals.as_signal(op, t), like).values for t in terms))
+        )
+
+    def _convolve(self, node: onnx.NodeProto, x: Signal | Image) -> Signal | Image:
+        op, attributes, (channels, _, kernel) = self.op, attributes_of(node), self._shapes[node.input[1]]
+        (dilation,), (left, right), bias = attributes["dilations"], attributes["pads"], self._bias(node, channels)
+        if self._bf16 and kernel * min(x.channels, channels) <= _LARGEST_DIRECT:
+            given = (signals.as_image(op, x).values, op("Unsqueeze", node.input[1], 2), bias)
+            return Image(op("Conv", *given, dilations=[1, dilation], pads=[0, left, 0, right]), channels, x.span)
+        transform = cheapest(kernel, x.channels, channels, self._block_frames * x.span.rate, dft=self._bf16)
+        tiling, x = Tiling(x.span, len(transform.back), dilation), signals.as_signal(op, x)
         return signals.convolve(
-            self.op,
-            x,
-            taps,
-            self._bias(node, channels),
-            tiling,
-            transform,
-            left=attributes["pads"][0],
-            channels=channels,
+            op, x, node.input[1], bias, tiling, transform, left=left, channels=channels, zero=self._zero
         )
 
     def _upsample(self, node: onnx.NodeProto, x: Signal) -> Signal:
@@ -111,12 +123,14 @@ class _Rewriter:
         span = self.wanted(x.span.rate * stride, self._margins[node.output[0]])
         unpadded = op("Add", span.start, padding)
         first, skipped = op("Div", unpadded, stride), op("Mod", unpadded, stride)
-        length = op("Div", op("Add", op("Add", skipped, span.length), stride - 1), stride)
-        transform = cheapest(count, x.channels, stride * channels, self._block_frames * x.span.rate, dft=self._dft)
+        length = op("Div", op("Add", span.length, 2 * (stride - 1)), stride)  # Whatever is skipped.
+        transform = cheapest(count, x.channels, stride * channels, self._block_frames * x.span.rate, dft=self._bf16)
         transform = replace(transform, kernel=transform.kernel[:, ::-1])  # Its taps run backward in time.
         tiling = Tiling(Span(x.span.rate, first, length), len(transform.back), 1)
         bias = op("Tile", self._bias(node, channels), stride)
-        folded = signals.convolve(op, x, taps, bias, tiling, transform, left=count - 1, channels=stride * channels)
+        folded = signals.convolve(
+            op, x, taps, bias, tiling, transform, left=count - 1, channels=stride * channels, zero=self._zero
+        )
         return signals.unfolded(op, folded, span, stride, skipped)
 
     def _bias(self, node: onnx.NodeProto, channels: int) -> str:

@@ -40,10 +40,32 @@ class Signal:
     tiling: Tiling | None = None
 
 
-def from_frames(op: Nodes, frames: str, channels: int) -> Signal:
-    """From (1, time, channels)."""
-    length = op("Shape", frames, start=1, end=2)
-    return Signal(op("Pad", frames, [0, 0, 0, 0, 1, 0]), channels, Span(1, 0, length), op.count_to(length), length)
+@dataclass(frozen=True)
+class Image:
+    """A signal as the runtimes' own convolution takes it: (1, channels, 1, time), in order."""
+
+    values: str
+    channels: int
+    span: Span
+
+
+def from_rows(op: Nodes, values: str, channels: int, span: Span) -> Signal:
+    """From any shape that flattens to (time, channels)."""
+    padded = op("Pad", op.reshape(values, -1, channels), [0, 0, 1, 0])
+    return Signal(padded, channels, span, op.count_to(span.length), op.vector(span.length))
+
+
+def as_signal(op: Nodes, x: Signal | Image) -> Signal:
+    if isinstance(x, Signal):
+        return x
+    return from_rows(op, op("Transpose", x.values, perm=[0, 2, 3, 1]), x.channels, x.span)
+
+
+def as_image(op: Nodes, x: Signal | Image) -> Image:
+    if isinstance(x, Image):
+        return x
+    rows = op.reshape(in_order(op, x, x.span), 1, 1, -1, x.channels)
+    return Image(op("Transpose", rows, perm=[0, 3, 1, 2]), x.channels, x.span)
 
 
 def in_order(op: Nodes, x: Signal, span: Span) -> str:
@@ -69,17 +91,22 @@ def convolve(
     *,
     left: int,
     channels: int,
+    zero: str | None,
 ) -> Signal:
-    """`taps` is (channels, x.channels, kernel). The first tap reads `left` samples back."""
+    """`taps` is (channels, x.channels, kernel). The first tap reads `left` samples back.
+
+    OpenVINO keeps a product in fp32 if its left side is a constant. Adding a `zero` that it cannot foresee stops that.
+    """
     products, inputs = transform.forward.shape
+    forward, back = (op("Add", matrix, zero) if zero else matrix for matrix in (transform.forward, transform.back))
     # The runtime folds this product on loading, so the file holds only the original weights.
     weights = op("Einsum", transform.kernel, taps, equation="pk,oik->pio")
-    spectra = op("MatMul", transform.forward, op.reshape(_gather(op, x, tiling, inputs, left), inputs, -1))
+    spectra = op("MatMul", forward, op.reshape(_gather(op, x, tiling, inputs, left), inputs, -1))
     mixed = op("MatMul", op.reshape(spectra, products, -1, x.channels), weights)
 
     tiles = op("Mul", _groups(op, tiling), tiling.dilation)
     biases = op("Pad", op("Expand", bias, op.vector(tiles, 1)), [0, 0, 1, 0])
-    unbiased = op("MatMul", transform.back, op.reshape(mixed, products, -1))
+    unbiased = op("MatMul", back, op.reshape(mixed, products, -1))
     values = op("Add", op.reshape(unbiased, tiling.outputs, -1, channels), biases)
 
     # Output m of tile t is in row m * (tiles + 1) + t.

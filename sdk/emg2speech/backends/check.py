@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from emg2speech.agreement import Agreement, compare
+from emg2speech.agreement import Agreement, compare, worst
 from emg2speech.arrays import Float32
 from emg2speech.bundle import Bundle
 from emg2speech.cache import Cache
@@ -19,8 +19,7 @@ _PASSED = b"passed"
 def check_stage(stage: Stage, graph: Graph, frames: Float32, expected: Float32) -> Agreement:
     """The worst result over the graph's shapes, each used alone, with state carried from call to call."""
     shapes: list[Graph] = [FixedShapes({size: graph}) for size in graph.sizes]
-    results = [check_runner(stage, stage.runner(alone), frames, expected) for alone in shapes or [graph]]
-    return max(results, key=lambda result: (not result, result.error))
+    return worst(check_runner(stage, stage.runner(alone), frames, expected) for alone in shapes or [graph])
 
 
 def check_runner(stage: Stage, runner: Runner, frames: Float32, expected: Float32) -> Agreement:

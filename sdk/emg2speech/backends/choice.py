@@ -83,10 +83,14 @@ def _load(bundle: Bundle, choice: EngineChoice, auto: bool, threads: int, cache:
         steps = []
         for stage in manifest.stages:
             first = runner(stage)
-            steps.append(Step(stage, first, first if stage.live is stage else runner(stage.live)))
+            if engine == "openvino":  # A stream's chunks come in every length, and each would be compiled anew.
+                live = cpu_runner(stage.live, bundle.folder, threads=threads, pool=pool)
+            else:
+                live = first if stage.live is stage else runner(stage.live)
+            steps.append(Step(stage, first, live))
             if stage.output == until:
                 break
         choice = EngineChoice(engine, f"{choice.reason}; {backend.setup}") if backend else choice
         text = (manifest.heads, manifest.lexicon, bundle.folder)
         close = resources.pop_all().close
-        return Pipeline(bundle.name, manifest.input, manifest.preprocessing, steps, choice, close, *text)
+        return Pipeline(bundle.name, manifest.input, manifest.preprocessing, steps, choice, close, *text, pool)

@@ -33,9 +33,6 @@ def cpu_runner(stage: Stage, folder: Path, *, threads: int, pool: Executor | Non
         return replace(
             runner, single_pass=CpuGraph(folder / short.file, threads=threads), single_pass_frames=short.max_frames
         )
-    return in_blocks(runner, pool, threads, trims=not host) if host or tiled else runner
-
-
-def in_blocks(runner: Runner, pool: Executor | None, workers: int, *, trims: bool) -> Runner:
-    """A windowed runner whose graph uses one core runs its blocks side by side."""
-    return replace(runner, trims=trims, pool=pool, workers=workers) if isinstance(runner, WindowedRunner) else runner
+    if isinstance(runner, WindowedRunner) and (host or tiled):  # These use one core, so blocks run side by side.
+        return replace(runner, trims=not host, pool=pool, workers=threads)
+    return runner

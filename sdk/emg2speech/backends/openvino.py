@@ -1,24 +1,29 @@
-"""OpenVINO: in bf16 where the processor has it and the stage passes the bundle's check in it, and else in fp32.
-
-Stateful stages stay on ONNX Runtime, since OpenVINO cannot compile a `Scan` of free length.
-"""
+"""OpenVINO: in bf16 where the processor has it and the stage passes the bundle's check in it, and else in fp32."""
 
 import functools
 from concurrent.futures import Executor
+from dataclasses import replace
 
+import msgspec
+
+from emg2speech.agreement import Agreement, worst
+from emg2speech.arrays import Float32
 from emg2speech.backends.check import check_runner, prove
-from emg2speech.backends.cpu import cpu_runner, in_blocks
+from emg2speech.backends.cpu import cpu_runner
+from emg2speech.backends.fixed_blocks import FixedBlocksRunner
 from emg2speech.bundle import Bundle
 from emg2speech.cache import Cache
-from emg2speech.manifest import Portable, Stage, Stateful, Tiled, TiledBf16, Windowed
-from emg2speech.runners import Runner
-from emg2speech_engines.graph import GraphError
+from emg2speech.manifest import Portable, SinglePass, Stage, Tiled, TiledBf16, Whole, Windowed
+from emg2speech.runners import Runner, StatefulRunner
+from emg2speech_engines.graph import Graph, GraphError
+
+# HiFi-GAN takes a quarter of a second and 60 MB for each shape that it meets.
+_KEPT_FRAMES = (24, 48, 80, 112)
+_PADDED_FRAMES = tuple(step * 2**power for power in range(3, 12) for step in (4, 5, 6, 7))
 
 
 class OpenVinoBackend:
     def __init__(self, bundle: Bundle, cache: Cache, threads: int, pool: Executor) -> None:
-        if all(isinstance(stage, Stateful) or not stage.accelerated for stage in bundle.manifest.stages):
-            raise GraphError("it runs no stateful stage, and the bundle has no other graph")
         try:
             from emg2speech_engines import openvino_runtime
         except ModuleNotFoundError as error:
@@ -34,31 +39,55 @@ class OpenVinoBackend:
         return ", ".join([self._runtime.describe(), *map(" ".join, self._places.items())])
 
     def runner(self, stage: Stage) -> Runner:
-        if isinstance(stage, Stateful):
-            self._places.setdefault(stage.name, "on ONNX Runtime")
+        if not stage.portable.allows_fp16:  # It needs every bit, and OpenVINO's integers have only 32.
+            self._places[stage.name] = "on ONNX Runtime"
             return cpu_runner(stage, self._bundle.folder, threads=self._threads)
-        if self.has_bf16 and stage.portable.allows_fp16:
-            variants: list[TiledBf16 | Portable | None] = [stage.find(TiledBf16), stage.portable]
-            for variant in filter(None, variants):
-                try:
-                    return self._proven(stage, variant, "bf16")
-                except GraphError:
-                    continue
+        for variant in filter(None, [stage.find(TiledBf16), stage.portable] if self.has_bf16 else []):
+            try:
+                return self._proven(stage, variant, "bf16")
+            except GraphError:
+                continue
         return self._proven(stage, (isinstance(stage, Windowed) and stage.find(Tiled)) or stage.portable, "fp32")
 
     def _proven(self, stage: Stage, variant: Portable | Tiled | TiledBf16, precision: str) -> Runner:
-        open_graph = functools.partial(
-            self._runtime.OpenVinoGraph, self._bundle.folder / variant.file, bf16=precision == "bf16"
-        )
+        # Compiled once, and not at all if it is known to fail.
+        runner = functools.cache(lambda: self._open(stage, variant, precision == "bf16"))
 
-        @functools.cache  # Compiled once, and not at all if it is known to fail.
-        def runner() -> Runner:
-            if isinstance(variant, Portable):
-                return stage.runner(open_graph(threads=self._threads))
-            graph = open_graph(threads=1, callers=self._threads)
-            return in_blocks(stage.runner(graph), self._pool, self._threads, trims=True)
+        def check(frames: Float32, expected: Float32) -> Agreement:
+            both = [runner()]
+            if isinstance(first := both[0], StatefulRunner) and first.single_pass:
+                both.append(replace(first, single_pass=None))
+            return worst(check_runner(stage, each, frames, expected) for each in both)
 
-        setup = f"{self._runtime.describe()} {variant.file} {precision}"
-        prove(self._bundle, stage, setup, self._cache, lambda *pair: check_runner(stage, runner(), *pair))
+        prove(self._bundle, stage, f"{self._runtime.describe()} {variant.file} {precision}", self._cache, check)
         self._places[stage.name] = f"in {precision}"
         return runner()
+
+    def _open(self, stage: Stage, variant: Portable | Tiled | TiledBf16, bf16: bool) -> Runner:
+        folder, threads = self._bundle.folder, self._threads
+
+        def padded(file: str, longest: int) -> Graph:
+            sizes = (*(size for size in _PADDED_FRAMES if size < longest), longest)
+            return self._runtime.OpenVinoGraph(folder / file, threads=threads, bf16=bf16, sizes=sizes)
+
+        if isinstance(stage, Whole):
+            return stage.runner(padded(variant.file, stage.max_frames))
+        if not isinstance(stage, Windowed):
+            runner = stage.runner(padded(variant.file, stage.block_frames))
+            if isinstance(runner, StatefulRunner) and (short := stage.find(SinglePass)):
+                single = padded(short.file, short.max_frames)
+                return replace(runner, single_pass=single, single_pass_frames=short.max_frames)
+            return runner
+        if isinstance(variant, Portable):
+            return stage.runner(padded(variant.file, stage.left_frames + stage.block_frames + stage.right_frames))
+        return FixedBlocksRunner(
+            self._runtime.OpenVinoGraph(
+                folder / variant.file, threads=1, callers=threads, bf16=bf16, sizes=_KEPT_FRAMES
+            ),
+            stage.left_frames,
+            stage.right_frames,
+            stage.block_frames,
+            pool=self._pool,
+            workers=threads,
+            short=cpu_runner(msgspec.structs.replace(stage, variants=(stage.portable,)), folder, threads=threads),
+        )

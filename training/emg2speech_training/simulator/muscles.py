@@ -77,7 +77,9 @@ def interference(shape: tuple[int, ...], rate_hz: float, rng: np.random.Generato
 
     def wave(hz: float | Float64, microvolts: float) -> Float64:
         phase = rng.uniform(0, 2 * np.pi, channels)
-        values: Float64 = microvolts * rng.uniform(0.3, 1, channels) * np.sin((2 * np.pi * hz * seconds + phase).astype("f4"))
+        values: Float64 = (
+            microvolts * rng.uniform(0.3, 1, channels) * np.sin((2 * np.pi * hz * seconds + phase).astype("f4"))
+        )
         return values
 
     hum = wave(MAINS_HZ, 40) + wave(2 * MAINS_HZ, 6) + wave(3 * MAINS_HZ, 10)
