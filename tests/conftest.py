@@ -33,6 +33,13 @@ def _no_user_settings(tmp_path_factory, monkeypatch):
     monkeypatch.setattr("emg2speech.model_choice.user_config_path", lambda *_, **__: home)
 
 
+@pytest.fixture(autouse=True)
+def _auto_is_exact(request, monkeypatch):
+    """So that a test means the same on every processor."""
+    if find_spec("openvino") and not request.node.get_closest_marker("bf16"):
+        monkeypatch.setattr("emg2speech_engines.openvino_runtime.has_bf16", lambda: False)
+
+
 @pytest.fixture(scope="session")
 def data():
     if "EMG2SPEECH_TEST_DATA" not in os.environ:

@@ -23,11 +23,8 @@ class CpuGraph:
     sizes: tuple[int, ...] = ()
     batches = True
 
-    def __init__(self, path: Path, *, threads: int, fuse: bool = True) -> None:
-        """A graph that is already tuned loads twice as fast with no search for things to `fuse`."""
+    def __init__(self, path: Path, *, threads: int) -> None:
         self._path, self._options = path, session_options(threads)
-        if not fuse:
-            self._options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         self._session: onnxruntime.InferenceSession | None = None
         self._lock = threading.Lock()
 

@@ -34,7 +34,7 @@ def read(model: onnx.ModelProto) -> Any:
 
 
 class OpenVinoGraph:
-    """It runs any length, but compiles kernels for each new one and keeps them. So callers keep to `sizes`."""
+    """Loads on first use. It runs any length, but makes and keeps kernels for each, so callers keep to `sizes`."""
 
     batches = True
 
@@ -43,19 +43,22 @@ class OpenVinoGraph:
     ) -> None:
         """Each of `callers` at a time gets `threads` of its own."""
         self.sizes = sizes
-        self._path, self._requests = path, threading.local()
-        settings = {
+        self._path, self._requests, self._lock = path, threading.local(), threading.Lock()
+        self._compiled: Any = None
+        self._settings = {
             "INFERENCE_NUM_THREADS": threads * callers,
             "NUM_STREAMS": callers,
             "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
             "ENABLE_CPU_PINNING": False,  # Other stages share these cores.
         }
-        with self._reporting():
-            self._compiled = core().compile_model(read(onnx.load(path)), "CPU", settings)
 
     def run(self, inputs: Arrays) -> Arrays:
         with self._reporting():
             if not hasattr(self._requests, "own"):
+                with self._lock:
+                    self._compiled = self._compiled or core().compile_model(
+                        read(onnx.load(self._path)), "CPU", self._settings
+                    )
                 self._requests.own = self._compiled.create_infer_request()
             results = self._requests.own.infer(dict(inputs))
         return {name: value for output, value in results.items() for name in output.get_names()}

@@ -12,6 +12,7 @@ from pathlib import Path
 import soundfile
 
 from emg2speech.audio import FORMATS, audio_format
+from emg2speech.backends.choice import load_pipeline
 from emg2speech.command import one_line
 from emg2speech.errors import Emg2SpeechError, OutputError, RecordingError
 from emg2speech.formats.reading import READERS
@@ -21,6 +22,9 @@ from emg2speech.pipes import PIPE, load, write_to_pipe
 from emg2speech.recognizer import Recognizer
 from emg2speech.recording import InputOptions
 from emg2speech.synthesizer import Synthesizer
+from emg2speech_engines.graph import usable_cores
+
+_BRIEF_BYTES = 3_000_000  # About a minute and a half of eight channels at 1000 Hz, in 32 bits.
 
 
 @dataclass(frozen=True)
@@ -115,6 +119,7 @@ def speak(
 ) -> Iterator[Result]:
     # Each result carries its recording's warnings, so the log need not repeat them.
     logging.getLogger("emg2speech.recordings").addHandler(logging.NullHandler())
+    threads = threads or usable_cores()
     by_model: dict[str, list[Job]] = defaultdict(list)
     for job in jobs:
         try:
@@ -122,8 +127,10 @@ def speak(
         except Emg2SpeechError as error:
             yield Result(input=str(job.source), error=one_line(error))
     for name, its_jobs in by_model.items():
-        with Synthesizer(name, engine=engine, threads=threads) as synth, ThreadPoolExecutor(synth.threads) as pool:
-            yield from map_in_order(partial(_speak_one, synth, options, rate_hz), its_jobs, pool, synth.threads)
+        size = sum(job.source.stat().st_size for job in its_jobs if job.source.is_file())
+        pipeline = load_pipeline(name, engine, threads, None, brief=size < _BRIEF_BYTES)
+        with Synthesizer(pipeline, threads=threads) as synth, ThreadPoolExecutor(threads) as pool:
+            yield from map_in_order(partial(_speak_one, synth, options, rate_hz), its_jobs, pool, threads)
 
 
 def _speak_one(synth: Synthesizer, options: InputOptions, rate_hz: int | None, job: Job) -> Result:

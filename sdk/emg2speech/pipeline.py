@@ -92,6 +92,8 @@ class Pipeline:
             for step in self.steps:
                 if self.latency_seconds:
                     step.live_runner.advance([Cursor(frames)], False)
+                for count in getattr(step.runner, "warm_up_frames", ()):
+                    run_all(step.runner, np.resize(frames, (1, count, *frames.shape[2:])))
                 # Rest decodes to no units, and the stages after that would stay cold.
                 frames = np.zeros((1, 8, 1), np.float32) if (out := run_all(step.runner, frames)) is None else out
 

@@ -4,23 +4,67 @@ import json
 
 import numpy as np
 import pytest
+import soxr
+from pesq import pesq
 
-from emg2speech import EngineError, Synthesizer
+from emg2speech import Synthesizer
+from emg2speech.agreement import compare
+from emg2speech.backends.choice import load_pipeline
 from emg2speech.cli import main
-from tests.support import run, snr_db, succeeds
+from emg2speech_export.bundling import write_bundle
+from emg2speech_export.checkpoints.recognize import load_vocoder
+from tests.support import run, small_checkpoint, snr_db, succeeds
 
 runtime = pytest.importorskip("emg2speech_engines.openvino_runtime")
+pytestmark = pytest.mark.bf16
 
 
-def test_it_gives_the_cpus_speech_and_auto_takes_it_only_for_bf16(small_bundle, hello, monkeypatch):
+@pytest.mark.parametrize("threads", [1, 2, 3])
+def test_any_length_gives_the_cpus_speech_from_a_few_shapes(small_bundle, hello, threads, monkeypatch):
     monkeypatch.setattr(runtime, "has_bf16", lambda: False)
-    synth, plain = Synthesizer(small_bundle, engine="openvino"), Synthesizer(small_bundle)
-    assert synth.engine.reason.endswith("encoder on ONNX Runtime, vocoder in fp32")
+    synth, plain = Synthesizer(small_bundle, engine="openvino", threads=threads), Synthesizer(small_bundle)
+    assert synth.engine.reason.endswith("encoder in fp32, vocoder in fp32")
     assert (plain.engine.name, "this processor lacks" in plain.engine.reason) == ("cpu", True)
-    expected = plain.synthesize(hello).samples
-    assert all(snr_db(audio.samples, expected) > 60 for audio in synth.synthesize_many([hello] * 4))
-    with pytest.raises(EngineError, match="no stateful stage"):
-        Synthesizer("demo", engine="openvino")
+    synth.warm_up()
+    shapes, run_graph = set(), runtime.OpenVinoGraph.run
+
+    def noting(graph, inputs):
+        if "keep" in inputs:
+            shapes.add((inputs["input"].shape[1], *np.diff(inputs["keep"])))
+        return run_graph(graph, inputs)
+
+    monkeypatch.setattr(runtime.OpenVinoGraph, "run", noting)
+    recordings = [np.resize(hello, (count, 8)) for count in (*range(50, 4200, 277), 25_000)]
+    for audio, emg in zip(synth.synthesize_many(recordings), recordings, strict=True):
+        assert snr_db(audio.samples, plain.synthesize(emg).samples) > 60
+    assert len(shapes) == 4
+
+
+def test_streams_and_the_light_vocoder_stay_on_onnx_runtime(demo, hello):
+    synth, expected = Synthesizer("demo", engine="openvino"), demo.synthesize(hello).samples
+    assert synth.engine.reason.endswith("vocoder on ONNX Runtime")
+    assert np.abs(synth.spectrogram(hello) - demo.spectrogram(hello)).mean() < 0.03
+    stream = synth.stream()
+    assert snr_db(np.concatenate([stream.push(hello).samples, stream.flush().samples]), expected) > 60
+
+
+def test_the_command_starts_it_only_for_enough_input(small_bundle, hello, tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime, "has_bf16", lambda: True)
+    for seconds, engine in ((3, "cpu"), (60, "openvino")):
+        np.save(path := tmp_path / "emg.npy", np.resize(hello, (1000 * seconds, 8)).astype(float))
+        result = succeeds(main, "synth", path, "-o", tmp_path / "out.wav", "--model", small_bundle, "--json")
+        assert json.loads(result.stdout)["engine"] == engine
+
+
+def test_real_v1_sounds_the_same_in_bf16(real_v1, demo, hello, tmp_path):
+    if not runtime.has_bf16():
+        pytest.skip("this processor has no bf16")
+    write_bundle(small_checkpoint(layers=1), load_vocoder(real_v1), tmp_path / "v1")
+    fast, exact = (load_pipeline(tmp_path / "v1", engine, 2, None) for engine in ("auto", "cpu"))
+    assert fast.engine.reason.endswith("vocoder in bf16")
+    wanted, found = (each.run(demo.spectrogram(hello), "audio", after="mel").ravel() for each in (exact, fast))
+    assert compare(found, wanted, output="audio", full_precision=False)
+    assert pesq(16000, *(soxr.resample(samples, 22050, 16000) for samples in (wanted, found))) >= 4.4
 
 
 def test_bf16_is_served_only_if_it_passes(small_bundle, tmp_path, monkeypatch):
@@ -29,7 +73,7 @@ def test_bf16_is_served_only_if_it_passes(small_bundle, tmp_path, monkeypatch):
     class Graph(runtime.OpenVinoGraph):
         def __init__(self, path, *, bf16, **settings):
             super().__init__(path, **settings)
-            opened.append((path.name, bf16))
+            opened.extend([(path.name, bf16)] * path.name.startswith("vocoder"))
             self.gain = 1 + 0.5 * (bf16 and path.name in broken)
 
         def run(self, inputs):
@@ -46,10 +90,10 @@ def test_bf16_is_served_only_if_it_passes(small_bundle, tmp_path, monkeypatch):
 
 
 def test_bench_times_each_stage_and_names_what_cannot_run():
-    result = run(main, "bench", "demo", "--seconds", 1, "--engine", "cpu", "--engine", "openvino", "--json")
+    result = run(main, "bench", "demo", "--seconds", 1, "--engine", "cpu", "--engine", "cuda", "--json")
     cpu, other = map(json.loads, result.stdout.splitlines())
     assert (result.exit_code, list(cpu["stages"])) == (1, ["preprocessing", "encoder", "vocoder"])
-    assert "no stateful stage" in other["error"]
+    assert "no CUDA provider" in other["error"]
     assert np.all(np.diff([0, *cpu["chunk_milliseconds"].values()]) > 0)
     assert cpu["first_audio_seconds"] > 0.02 < cpu["peak_megabytes"]
     assert "20 ms chunk, p99" in succeeds(main, "bench", "demo", "--seconds", 1, "--engine", "cpu").stdout

@@ -17,7 +17,7 @@ from emg2speech_engines.tiling import signals
 from emg2speech_engines.tiling.signals import Image, Signal, Span, Tiling
 from emg2speech_engines.tiling.transforms import cheapest
 
-# In bf16, up to this many taps times channels, a plain convolution takes less time than moving the tiles does.
+# Up to this many taps times channels, a plain convolution takes less time than moving the tiles does.
 _LARGEST_DIRECT = 450
 
 
@@ -102,7 +102,7 @@ class _Rewriter:
     def _convolve(self, node: onnx.NodeProto, x: Signal | Image) -> Signal | Image:
         op, attributes, (channels, _, kernel) = self.op, attributes_of(node), self._shapes[node.input[1]]
         (dilation,), (left, right), bias = attributes["dilations"], attributes["pads"], self._bias(node, channels)
-        if self._bf16 and kernel * min(x.channels, channels) <= _LARGEST_DIRECT:
+        if kernel * min(x.channels, channels) <= _LARGEST_DIRECT:
             given = (signals.as_image(op, x).values, op("Unsqueeze", node.input[1], 2), bias)
             return Image(op("Conv", *given, dilations=[1, dilation], pads=[0, left, 0, right]), channels, x.span)
         transform = cheapest(kernel, x.channels, channels, self._block_frames * x.span.rate, dft=self._bf16)

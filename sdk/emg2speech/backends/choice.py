@@ -41,7 +41,9 @@ def load_pipeline(
     cache_dir: str | os.PathLike[str] | None,
     *,
     until: Output = "audio",
+    brief: bool = False,
 ) -> Pipeline:
+    """`brief` tells `auto` that there is too little to speak to repay a slow start."""
     if engine not in ("auto", *ENGINES):
         raise EngineError(f"There is no engine named {engine!r}. Use auto, {', '.join(ENGINES)}.")
     cache = Cache(cache_dir)
@@ -49,6 +51,8 @@ def load_pipeline(
     passed_over: list[str] = []
     for name in ENGINES if engine == "auto" else [engine]:
         try:
+            if brief and name == "openvino" != engine:
+                raise GraphError("it takes longer to start than it would save")
             reason = "; ".join(passed_over) or ("the fastest engine" if engine == "auto" else "asked for")
             return _load(bundle, EngineChoice(name, reason), engine == "auto", threads, cache, until)
         except (GraphError, OutputError) as error:

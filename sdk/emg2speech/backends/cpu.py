@@ -25,7 +25,7 @@ def cpu_runner(stage: Stage, folder: Path, *, threads: int, pool: Executor | Non
     if host := stage.find(GriffinLim):
         graph = GriffinLimGraph(host.iterations)
     elif tiled:
-        graph = CpuGraph(folder / tiled.file, threads=1 if isinstance(stage, Windowed) else threads, fuse=False)
+        graph = CpuGraph(folder / tiled.file, threads=1 if isinstance(stage, Windowed) else threads)
     else:
         graph = CpuGraph(folder / stage.portable.file, threads=threads)
     runner = stage.runner(graph)

@@ -16,6 +16,11 @@ class FixedBlocksRunner(WindowedRunner):
 
     short: Runner  # For input that fills no block.
 
+    @property
+    def warm_up_frames(self) -> list[int]:
+        """Lengths that bring each size to each core."""
+        return [size * self.workers for size in self.graph.sizes]
+
     def _advance(self, cursor: Cursor, final: bool) -> Array | None:
         return super()._advance(cursor, final) if self._sizes(cursor.count) else self.short.advance([cursor], final)[0]
 
