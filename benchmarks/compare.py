@@ -7,16 +7,21 @@ from pathlib import Path
 
 import click
 import numpy as np
+import soxr
 import torch
+from pesq import pesq
 
 from benchmarks import subjects
 from benchmarks.peers import ONNX_RUNTIME, PYTORCH, peers
-from benchmarks.timing import median_seconds, print_row
-from emg2speech import Synthesizer
+from benchmarks.timing import median_seconds, print_table
+from emg2speech import Synthesizer, mel
+from emg2speech.agreement import compare
+from emg2speech.backends.choice import load_pipeline
 from emg2speech_engines.graph import usable_cores
 from emg2speech_engines.openvino_runtime import has_bf16
 
 FAMILIES = ("gaddy", "cs-ets", "cgs-ets")
+_ENGINES = ("cpu", "openvino")
 _FOLDER_SECONDS = (0.5, 3.5)
 
 
@@ -26,20 +31,20 @@ def product_limit(dtype):
     return max(2 * 2048**3 / 1e9 / median_seconds({0: lambda: matrix @ matrix}, 3)[0] for _ in range(5))
 
 
-def compare(family, folder, lengths, files, rounds):
-    """A row for each case."""
-    others, bundle = peers(family), subjects.full_size_bundle(family, folder)
-    ours = {engine: Synthesizer(bundle, engine=engine) for engine in ("cpu", "openvino")}
+def speeds(family, others, folder, lengths, files, rounds):
+    ours = {engine: Synthesizer(subjects.full_size_bundle(family, folder), engine=engine) for engine in _ENGINES}
     if family == "cgs-ets":
         ours["light"] = Synthesizer(subjects.light_bundle(folder, family), engine="cpu")
-    each = {name: lambda recordings, run=run: [*map(run, recordings)] for name, run in others.items()}
+    for synth in ours.values():
+        synth.warm_up()
+    each = {name: peer.speak for name, peer in others.items()}
     each |= {name: lambda recordings, synth=synth: [*synth.synthesize_many(recordings)] for name, synth in ours.items()}
     cases = {f"{seconds:g} s": [seconds] for seconds in lengths}
     if files:
         cases[f"{files} files"] = np.random.default_rng(0).uniform(*_FOLDER_SECONDS, files)
     for case, durations in cases.items():
         runs = {name: partial(run, [*map(subjects.recording, durations)]) for name, run in each.items()}
-        # One length is repeated warm, which is the peers' best case. A folder's lengths are new to everyone.
+        # One length is repeated warm, which is the peers' best case. A folder's lengths are new to them.
         if single := len(durations) == 1:
             median_seconds(runs, 1 if durations[0] > 10 else 2)
         times = median_seconds(runs, max(1, min(rounds, round(15 * rounds / durations[0]))) if single else 1)
@@ -51,6 +56,27 @@ def compare(family, folder, lengths, files, rounds):
             "light / fastest peer": fastest / times["light"] if "light" in times else "",
         }
         yield {"Model": family, "Input": case} | times | {"light": times.get("light", "")} | ratios
+
+
+def sounds(family, others, folder):
+    """Against PyTorch in fp32. Random weights make no speech, so the vocoders get the demo's mels."""
+    bundle, emg, demo = subjects.full_size_bundle(family, folder), subjects.recording(5), Synthesizer("demo")
+    speech = np.concatenate([demo.spectrogram(path) for path in sorted(subjects.EXAMPLES.glob("*.npy"))])
+    results = {name: (peer.encode(emg), peer.vocode(speech)) for name, peer in others.items()}
+    for engine in _ENGINES:
+        pipeline = load_pipeline(bundle, engine, usable_cores(), None)
+        with Synthesizer(pipeline) as synth:
+            results[engine] = synth.spectrogram(emg), pipeline.run(speech, "audio", after="mel").ravel()
+    exact_mel, exact = results.pop(PYTORCH)
+    for name, (log_mel, samples) in results.items():
+        yield {
+            "Model": family,
+            "Runs on": name,
+            "Encoder's mean log-mel error": float(np.abs(log_mel - exact_mel).mean()),
+            "Vocoder's SNR (dB)": float(20 * np.log10(np.linalg.norm(exact) / np.linalg.norm(samples - exact))),
+            "Its log-mel error": compare(samples, exact, output="audio", full_precision=False).error,
+            "Its PESQ": pesq(16000, *(soxr.resample(x, mel.SAMPLE_RATE_HZ, 16000) for x in (exact, samples))),
+        }
 
 
 @click.command(help=__doc__)
@@ -67,11 +93,11 @@ def main(families, lengths, files, rounds, bundles):
         print(f"Matrix product in {dtype}: {product_limit(dtype):.0f} GFLOP/s")
     print("Times are in seconds, and ratios are of speed.")
     with tempfile.TemporaryDirectory() as scratch:
-        rows = (row for family in families for row in compare(family, bundles or Path(scratch), lengths, files, rounds))
-        for index, row in enumerate(rows):
-            if not index:
-                print_row(*row, heading=True)
-            print_row(*row.values())
+        folder, others = bundles or Path(scratch), {family: peers(family) for family in families}
+        print_table(
+            row for family in families for row in speeds(family, others[family], folder, lengths, files, rounds)
+        )
+        print_table(row for family in families for row in sounds(family, others[family], folder))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import torch
 from scipy import signal
 
 from benchmarks import subjects
-from benchmarks.timing import median_seconds, print_row
+from benchmarks.timing import median_seconds, print_table
 from emg2speech import Recognizer, Synthesizer, echoes
 from emg2speech.ctc import Head, numbered
 from emg2speech.preprocessing import (
@@ -96,7 +96,10 @@ def plain_text(model, raw):
 def main(lengths, rounds, bundles):
     torch.set_num_threads(usable_cores())
     print(subjects.machine())
-    print_row("System", "Input", "Plain (ms)", "emg2speech (ms)", "Times as fast", heading=True)
+    print_table(rows(lengths, rounds, bundles))
+
+
+def rows(lengths, rounds, bundles):
     for name, make, record, plain, load in (
         ("units", unit_model, emg, plain_units, lambda path: Synthesizer(path, engine="cpu").speech_units),
         ("text", text_model, sonar, plain_text, lambda path: Recognizer(path, engine="cpu").transcribe),
@@ -112,7 +115,8 @@ def main(lengths, rounds, bundles):
                 runs = {"plain": partial(plain, checkpoint.encoder, raw), "ours": partial(ours, raw)}
                 median_seconds(runs, 1)
                 slow, fast = median_seconds(runs, rounds).values()
-                print_row(name, f"{seconds:g} s", f"{1000 * slow:.1f}", f"{1000 * fast:.1f}", slow / fast)
+                times = {"Plain (ms)": 1000 * slow, "emg2speech (ms)": 1000 * fast, "Times as fast": slow / fast}
+                yield {"Gives": name, "Input": f"{seconds:g} s"} | times
 
 
 if __name__ == "__main__":

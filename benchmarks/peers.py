@@ -1,6 +1,8 @@
 """What a user would run without this project. Each peer has our preprocessing and encoder, and the authors' vocoder."""
 
+from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
@@ -17,25 +19,46 @@ from emg2speech_export.tracing import trace
 PYTORCH, ONNX_RUNTIME = "PyTorch", "ONNX Runtime"
 
 
+class Peer(NamedTuple):
+    encode: Callable  # Raw EMG to (frames, bins).
+    vocode: Callable  # Those to samples.
+
+    def speak(self, recordings):
+        return [self.vocode(self.encode(emg)) for emg in recordings]
+
+
 def peers(family):
-    """Functions from raw EMG to samples. The first is the fp32 reference."""
     checkpoint, vocoder, bf16 = subjects.full_size(family), subjects.upstream_v1(), openvino_runtime.has_bf16()
     encoder = SinglePass(checkpoint.encoder)
     graphs = trace(encoder, (8, 8)), _exported_vocoder()
     # The compiler would unroll Mamba's loop over time, anew for each length.
     compiled = encoder if checkpoint.encoder.config.mamba else torch.compile(encoder, dynamic=True)
-    networks = {
-        PYTORCH: _in_torch(encoder, vocoder, bf16=False),
-        **({"PyTorch bf16": _in_torch(encoder, vocoder, bf16=True)} if bf16 else {}),
-        "torch.compile": _in_torch(compiled, _compiled_vocoder(), bf16=bf16),
-        ONNX_RUNTIME: _in_graphs(*map(_on_onnx_runtime, graphs)),
-        "OpenVINO": _in_graphs(*map(_on_openvino, graphs)),
-    }
 
     def frames(emg):
         return model_input(Recording(emg), checkpoint.input, checkpoint.preprocessing, model=family)[None]
 
-    return {name: lambda emg, run=run: run(frames(emg)).ravel() for name, run in networks.items()}
+    def in_torch(encoder, vocoder, *, bf16):
+        @torch.no_grad()
+        @torch.autocast("cpu", enabled=bf16)
+        def run(module, x):
+            return module(torch.from_numpy(x))[0].float().numpy()
+
+        return Peer(lambda emg: run(encoder, frames(emg))[0], lambda mel: run(vocoder, mel.T[None].copy()).ravel())
+
+    def in_graphs(load):
+        encoder, vocoder = map(load, graphs)
+        return Peer(
+            lambda emg: encoder({"input": (x := frames(emg)), "mask": np.ones(x.shape[:2], np.float32)})[0],
+            lambda mel: vocoder({"mel": mel.T[None].copy()}).ravel(),
+        )
+
+    return {
+        PYTORCH: in_torch(encoder, vocoder, bf16=False),
+        **({"PyTorch bf16": in_torch(encoder, vocoder, bf16=True)} if bf16 else {}),
+        "torch.compile": in_torch(compiled, _compiled_vocoder(), bf16=bf16),
+        ONNX_RUNTIME: in_graphs(_on_onnx_runtime),
+        "OpenVINO": in_graphs(_on_openvino),
+    }
 
 
 @cache
@@ -51,23 +74,6 @@ def _exported_vocoder():
         subjects.upstream_v1(), example, input_names=["mel"], dynamic_shapes=free, verbose=False
     )
     return program.model_proto
-
-
-def _in_torch(encoder, vocoder, *, bf16):
-    @torch.no_grad()
-    def run(frames):
-        with torch.autocast("cpu", enabled=bf16):
-            return vocoder(encoder(torch.from_numpy(frames))[0].float().mT.contiguous()).float().numpy()
-
-    return run
-
-
-def _in_graphs(encoder, vocoder):
-    def run(frames):
-        log_mel = encoder({"input": frames, "mask": np.ones(frames.shape[:2], np.float32)})
-        return vocoder({"mel": log_mel.mT.copy()})
-
-    return run
 
 
 def _on_onnx_runtime(model):

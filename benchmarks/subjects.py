@@ -3,6 +3,7 @@
 import json
 import platform
 import re
+from contextlib import redirect_stdout
 from importlib.metadata import version
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -40,7 +41,8 @@ def upstream_v1():
     spec.loader.exec_module(module := module_from_spec(spec))
     generator = module.Generator(SimpleNamespace(**json.loads(path.with_name("config.json").read_text())))
     generator.load_state_dict(torch.load(path, map_location="cpu")["generator"])
-    generator.remove_weight_norm()
+    with redirect_stdout(None):
+        generator.remove_weight_norm()
     return generator.eval()
 
 

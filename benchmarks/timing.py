@@ -16,8 +16,10 @@ def median_seconds(contenders, rounds):
     return {name: statistics.median(values) for name, values in times.items()}
 
 
-def print_row(*cells, heading=False):
-    """Of a Markdown table."""
-    print("|", " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
-    if heading:
-        print("| --- " * len(cells) + "|")
+def print_table(rows):
+    """Dicts with the same keys, as Markdown. Each is printed as it comes."""
+    for index, row in enumerate(rows):
+        if not index:
+            print(f"\n| {' | '.join(row)} |\n{'| --- ' * len(row)}|")
+        cells = (f"{float(f'{cell:.3g}'):g}" if isinstance(cell, float) else cell for cell in row.values())
+        print(f"| {' | '.join(cells)} |", flush=True)

@@ -13,19 +13,19 @@ from emg2speech_training.losses import Objective
 from emg2speech_training.recipe import load_recipe
 
 
+def step(lengths, *, extras):
+    """A function that does one forward and backward pass. With extras, every utterance is silent: the worst case."""
+    recipe = load_recipe("cgs-ets")
+    objective = Objective(subjects.full_size("cgs-ets").encoder, recipe).train()
+    examples = [Example(synthetic_emg(n, 8), synthetic_mel(n), np.zeros(n, int), extras) for n in lengths]
+    batch = pack(examples, recipe.row_frames, torch.device("cpu"))
+    return lambda: sum(objective(batch._replace(with_chaos=extras)).values()).backward()
+
+
 @click.command(help=__doc__)
 @click.option("--rounds", default=3)
 def main(rounds):
-    recipe = load_recipe("cgs-ets")
-    objective = Objective(subjects.full_size("cgs-ets").encoder, recipe).train()
-
-    def step(*, extras):
-        """With extras, every utterance is silent, which is the worst case."""
-        examples = [Example(synthetic_emg(n, 8), synthetic_mel(n), np.zeros(n, int), extras) for n in (250, 400, 550)]
-        batch = pack(examples, recipe.row_frames, torch.device("cpu"))
-        return lambda: sum(objective(batch._replace(with_chaos=extras)).values()).backward()
-
-    steps = {"plain": step(extras=False), "with both": step(extras=True)}
+    steps = {extras: step((250, 400, 550), extras=extras) for extras in (False, True)}
     median_seconds(steps, 1)
     plain, both = median_seconds(steps, rounds).values()
     print(subjects.machine())

@@ -18,7 +18,7 @@ from emg2speech.runners import Cursor
 from emg2speech_engines.graph import FixedShapes
 from emg2speech_engines.onnx_runtime import CpuGraph
 from emg2speech_engines.specialize import with_fixed_shape
-from emg2speech_export.stages import vocoder_stage
+from emg2speech_export.parts import vocoder_part
 from emg2speech_export.synthetic import synthetic_emg, synthetic_mel
 from emg2speech_export.torch_graph import reference
 from tests.support import run_frames, small_encoder, small_vocoder, snr_db
@@ -81,7 +81,7 @@ def test_output_comes_as_soon_as_the_delay_allows(stateful):
 
 
 def test_griffin_lim_in_blocks_equals_one_pass(tmp_path):
-    stage, frames = msgspec.structs.replace(vocoder_stage(None, causal=False), block_frames=90), synthetic_mel(300)
+    stage, frames = msgspec.structs.replace(vocoder_part(None, causal=False), block_frames=90), synthetic_mel(300)
     expected = GriffinLimGraph(stage.variants[0].iterations).run({"input": frames[None]})["output"][0]
     assert snr_db(run_frames(cpu_runner(stage, tmp_path, threads=1), frames), expected) > 80
 
