@@ -33,11 +33,13 @@ def _no_user_settings(tmp_path_factory, monkeypatch):
     monkeypatch.setattr("emg2speech.model_choice.user_config_path", lambda *_, **__: home)
 
 
-@pytest.fixture(autouse=True)
-def _auto_is_exact(request, monkeypatch):
+@pytest.fixture(scope="session", autouse=True)
+def _auto_is_exact():
     """So that a test means the same on every processor."""
-    if find_spec("openvino") and not request.node.get_closest_marker("bf16"):
-        monkeypatch.setattr("emg2speech_engines.openvino_runtime.has_bf16", lambda: False)
+    with pytest.MonkeyPatch.context() as patch:
+        if find_spec("openvino"):
+            patch.setattr("emg2speech_engines.openvino_runtime.has_bf16", lambda: False)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -63,13 +63,13 @@ def small_checkpoint(family="cgs-ets", **changes):
     )
 
 
-def small_vocoder(resblock="1", rates=(8, 8, 4), kernels=(16, 16, 8)):
+def small_vocoder(resblock="1", rates=(8, 8, 4), kernels=(16, 16, 8), width=32):
     torch.manual_seed(0)
     config = HifiGanConfig(
         resblock=resblock,
         upsample_rates=rates,
         upsample_kernel_sizes=kernels,
-        upsample_initial_channel=32,
+        upsample_initial_channel=width,
         resblock_kernel_sizes=(3, 11),
         resblock_dilation_sizes=((1, 3), (5,)),
     )

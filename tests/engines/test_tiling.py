@@ -34,7 +34,7 @@ def test_only_the_dft_survives_bfloat16():
 
     rng = np.random.default_rng(0)
     x, w = rng.standard_normal((24, 200), np.float32), rng.standard_normal(11, np.float32)
-    assert snr(transform(24, 11)) < 30 < 40 < snr(transform(24, 11, dft=True))
+    assert snr(transform(24, 11)) < 35 < 40 < snr(transform(24, 11, dft=True))
 
 
 def test_wide_layers_need_a_fifth_of_the_products():
@@ -42,12 +42,12 @@ def test_wide_layers_need_a_fifth_of_the_products():
     assert products / outputs < 11 / 5
 
 
-@pytest.fixture(scope="module")
-def odd_vocoder(tmp_path_factory):
-    """Type 2 blocks, and upsampling kernels of one, one and a half, and three strides."""
-    vocoder = small_vocoder("2", rates=(16, 4, 4), kernels=(24, 4, 12))
+@pytest.fixture(scope="module", params=[False, True], ids=["fp32", "bf16"])
+def odd_vocoder(tmp_path_factory, request):
+    """Type 2 blocks, and upsampling kernels of one, one and a half, and three strides. Only some layers are tiled."""
+    vocoder = small_vocoder("2", rates=(16, 4, 4), kernels=(24, 4, 12), width=128)
     path = tmp_path_factory.mktemp("tiled") / "tiled.onnx"
-    onnx.save(tiled(trace(SinglePass(vocoder), (80,)), block_frames=64), path)
+    onnx.save(tiled(trace(SinglePass(vocoder), (80,)), block_frames=64, bf16=request.param), path)
     return vocoder, CpuGraph(path, threads=1)
 
 

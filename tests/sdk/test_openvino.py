@@ -16,12 +16,17 @@ from emg2speech_export.checkpoints.recognize import load_vocoder
 from tests.support import run, small_checkpoint, snr_db, succeeds
 
 runtime = pytest.importorskip("emg2speech_engines.openvino_runtime")
-pytestmark = pytest.mark.bf16
+HAS_BF16 = runtime.has_bf16  # Before conftest.py hides it.
+
+
+@pytest.fixture
+def real_bf16(monkeypatch):
+    monkeypatch.setattr(runtime, "has_bf16", HAS_BF16)
+    return HAS_BF16()
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3])
 def test_any_length_gives_the_cpus_speech_from_a_few_shapes(small_bundle, hello, threads, monkeypatch):
-    monkeypatch.setattr(runtime, "has_bf16", lambda: False)
     synth, plain = Synthesizer(small_bundle, engine="openvino", threads=threads), Synthesizer(small_bundle)
     assert synth.engine.reason.endswith("encoder in fp32, vocoder in fp32")
     assert (plain.engine.name, "this processor lacks" in plain.engine.reason) == ("cpu", True)
@@ -40,7 +45,7 @@ def test_any_length_gives_the_cpus_speech_from_a_few_shapes(small_bundle, hello,
     assert len(shapes) == 4
 
 
-def test_streams_and_the_light_vocoder_stay_on_onnx_runtime(demo, hello):
+def test_streams_and_the_light_vocoder_stay_on_onnx_runtime(demo, hello, real_bf16):
     synth, expected = Synthesizer("demo", engine="openvino"), demo.synthesize(hello).samples
     assert synth.engine.reason.endswith("vocoder on ONNX Runtime")
     assert np.abs(synth.spectrogram(hello) - demo.spectrogram(hello)).mean() < 0.03
@@ -56,8 +61,8 @@ def test_the_command_starts_it_only_for_enough_input(small_bundle, hello, tmp_pa
         assert json.loads(result.stdout)["engine"] == engine
 
 
-def test_real_v1_sounds_the_same_in_bf16(real_v1, demo, hello, tmp_path):
-    if not runtime.has_bf16():
+def test_real_v1_sounds_the_same_in_bf16(real_v1, demo, hello, tmp_path, real_bf16):
+    if not real_bf16:
         pytest.skip("this processor has no bf16")
     write_bundle(small_checkpoint(layers=1), load_vocoder(real_v1), tmp_path / "v1")
     fast, exact = (load_pipeline(tmp_path / "v1", engine, 2, None) for engine in ("auto", "cpu"))
@@ -81,7 +86,7 @@ def test_bf16_is_served_only_if_it_passes(small_bundle, tmp_path, monkeypatch):
 
     monkeypatch.setattr(runtime, "has_bf16", lambda: True)
     monkeypatch.setattr(runtime, "OpenVinoGraph", Graph)
-    broken = ["vocoder.bf16.onnx", "vocoder.onnx"]
+    broken = ["vocoder.bf16.onnx"]
     for _ in range(2):
         assert Synthesizer(small_bundle, cache_dir=tmp_path / "a").engine.reason.endswith("vocoder in fp32")
     assert opened == [(name, True) for name in broken] + [("vocoder.tiled.onnx", False)] * 2

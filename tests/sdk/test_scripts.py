@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -115,7 +116,8 @@ def test_nothing_attempts_a_connection():
 
     untouched = network_counters()
     assert network_counters("import socket; socket.socket().connect_ex(('127.0.0.1', 9))") != untouched
-    assert network_counters("from emg2speech import *", SYNTH, EXPORT) == untouched
+    on_openvino = [SYNTH.replace("'-o'", "'--engine', 'openvino', '-o'")] * bool(find_spec("openvino"))
+    assert network_counters("from emg2speech import *", SYNTH, EXPORT, *on_openvino) == untouched
 
 
 def test_a_link_may_not_leave_the_bundle(tmp_path):

@@ -25,7 +25,8 @@ from tests.support import fails, succeeds
 
 TEXT = "Pass the salt.\nWe are home.\nOpen a window.\nGood night.\n"
 TDS = """base = "tds-small"
-epochs = 40
+epochs = 120
+learning_rate = 1e-2
 [model]
 blocks = 1
 width = 4

@@ -7,6 +7,7 @@ depend on the lengths of the block and of KEEP, but not on where KEEP lies.
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import onnx
@@ -102,9 +103,16 @@ class _Rewriter:
     def _convolve(self, node: onnx.NodeProto, x: Signal | Image) -> Signal | Image:
         op, attributes, (channels, _, kernel) = self.op, attributes_of(node), self._shapes[node.input[1]]
         (dilation,), (left, right), bias = attributes["dilations"], attributes["pads"], self._bias(node, channels)
+        direct = partial(op, "Conv", dilations=[1, dilation], pads=[0, left, 0, right])
+        taps = op("Unsqueeze", node.input[1], 2)
+        if self._bf16 and x is self._input:
+            # Rounding a log-mel to eight bits would cost more than all other rounding. It goes in as two parts.
+            coarse = op("Floor", INPUT)
+            parts = op("Unsqueeze", op("Concat", coarse, op("Sub", INPUT, coarse), axis=2), 1)
+            image = op("Transpose", parts, perm=[0, 3, 1, 2])
+            return Image(direct(image, op("Concat", taps, taps, axis=1), bias), channels, x.span)
         if kernel * min(x.channels, channels) <= _LARGEST_DIRECT:
-            given = (signals.as_image(op, x).values, op("Unsqueeze", node.input[1], 2), bias)
-            return Image(op("Conv", *given, dilations=[1, dilation], pads=[0, left, 0, right]), channels, x.span)
+            return Image(direct(signals.as_image(op, x).values, taps, bias), channels, x.span)
         transform = cheapest(kernel, x.channels, channels, self._block_frames * x.span.rate, dft=self._bf16)
         tiling, x = Tiling(x.span, len(transform.back), dilation), signals.as_signal(op, x)
         return signals.convolve(

@@ -2,6 +2,7 @@
 
 import functools
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import replace
 
 import msgspec
@@ -42,11 +43,11 @@ class OpenVinoBackend:
         if not stage.portable.allows_fp16:  # It needs every bit, and OpenVINO's integers have only 32.
             self._places[stage.name] = "on ONNX Runtime"
             return cpu_runner(stage, self._bundle.folder, threads=self._threads)
-        for variant in filter(None, [stage.find(TiledBf16), stage.portable] if self.has_bf16 else []):
-            try:
-                return self._proven(stage, variant, "bf16")
-            except GraphError:
-                continue
+        # A portable vocoder would round the mel itself, which takes speech to the very limit.
+        rounded = stage.find(TiledBf16) if stage.output == "audio" else stage.portable
+        if rounded and self.has_bf16:
+            with suppress(GraphError):
+                return self._proven(stage, rounded, "bf16")
         return self._proven(stage, (isinstance(stage, Windowed) and stage.find(Tiled)) or stage.portable, "fp32")
 
     def _proven(self, stage: Stage, variant: Portable | Tiled | TiledBf16, precision: str) -> Runner:
