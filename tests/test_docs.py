@@ -1,9 +1,13 @@
 """The docs' Python and TOML examples run, and their links lead somewhere."""
 
 import re
+from dataclasses import replace
 
+import msgspec
 import pytest
 
+from benchmarks import ctc
+from emg2speech.preprocessing import InputSpec
 from emg2speech_engines.onnx_runtime import SWAP_COMMAND
 from emg2speech_export.settings import configured
 from emg2speech_training.recipe import load_recipe
@@ -29,6 +33,13 @@ def test_toml_examples_and_the_swap_command(tmp_path):
     assert configured(small_checkpoint(), tmp_path / "settings.toml").input.mains_hz == 50
     (tmp_path / "recipe.toml").write_text(*blocks("docs/training.md", "toml"))
     assert load_recipe(str(tmp_path / "recipe.toml")).model.causal
+    recipe, raw = blocks("docs/ctc.md", "toml")
+    (tmp_path / "recipe.toml").write_text(recipe)
+    load_recipe(str(tmp_path / "recipe.toml")).preprocessing.check(InputSpec(channels=6, sample_rate_hz=600))
+    (tmp_path / "settings.toml").write_text(raw)
+    published = replace(ctc.unit_model(), input=InputSpec(channels=31, sample_rate_hz=5000))
+    published = replace(published, preprocessing=msgspec.structs.replace(published.preprocessing, filters=()))
+    assert configured(published, tmp_path / "settings.toml").preprocessing == ctc.unit_model().preprocessing
     assert f"{SWAP_COMMAND}\n" in blocks("docs/tensorrt.md", "sh")
 
 

@@ -3,7 +3,10 @@
 import numpy as np
 
 import emg2speech_export
-from emg2speech import Synthesizer
+from emg2speech import Recognizer, Synthesizer
+from emg2speech.bundle import Bundle
+from emg2speech_export.checkpoints.recognize import load_encoder
+from emg2speech_export.torch_graph import reference
 from tests.support import ROOT, snr_db
 
 STORED = ROOT / "tests" / "stored"
@@ -22,3 +25,20 @@ def test_format_1():
             )
             >= 60
         )
+
+
+def test_format_2():
+    expected = np.load(STORED / "expected-2.npz")
+    emg, bundle = expected["emg"], Synthesizer(STORED / "units-2")
+    for synth in (bundle, emg2speech_export.load(STORED / "tds-2.pt", unit_decoder=STORED / "decoder-2.pt")):
+        assert synth.speech_units(emg).tolist() == expected["units"].tolist()
+        np.testing.assert_allclose(synth.spectrogram(emg), expected["mel"], atol=2e-3)
+    assert snr_db(bundle.synthesize(emg).samples, expected["audio"]) >= 60
+    assert Recognizer(STORED / "units-2").transcribe(emg) == expected["words"]
+    assert Recognizer(STORED / "text-2").transcribe(expected["profiles"]) == expected["text"]
+
+    resnet = load_encoder(STORED / "resnet-2.pt")[0]
+    frames, scores = Bundle.open(STORED / "text-2").check_pair(Bundle.open(STORED / "text-2").manifest.stages[0])
+    np.testing.assert_allclose(reference(resnet.encoder, frames), scores, atol=2e-3)
+    found = emg2speech_export.load(STORED / "filter-bank-2.pt").spectrogram(np.load(STORED / "expected-1.npz")["emg"])
+    np.testing.assert_allclose(found, expected["filter_bank_mel"], atol=2e-3)

@@ -1,7 +1,6 @@
 """Put a pronouncing dictionary and an n-gram model into a bundle, so that its phones become words."""
 
 import re
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +25,10 @@ class Vocabulary:
         if phones is None or phones == numbered(len(phones)):
             raise ExportError("Name the model's phones with --phones." if phones else "This model has no phone head.")
         try:
-            shutil.copyfile(self.language_model, folder / _FILES.language_model)
+            # KenLM refuses the spaces that an editor may leave at a line's end.
+            with self.language_model.open(encoding="utf-8-sig") as given:
+                with (folder / _FILES.language_model).open("w", encoding="utf-8", newline="\n") as copy:
+                    copy.writelines(f"{line.rstrip()}\n" for line in given)
             lines = self._entries(_words_of(self.language_model), phones)
         except (OSError, UnicodeError) as error:
             raise ExportError(f"Cannot read the lexicon or the ARPA model as UTF-8 text: {error}.") from error

@@ -56,7 +56,7 @@ def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("units")
     small_tds().save(folder / "tds.pt")
     small_decoder().save(folder / "decoder.pt")
-    (folder / "words.arpa").write_text(ARPA)
+    (folder / "words.arpa").write_text(ARPA.replace("\n", " \r\n"), encoding="utf-8-sig")
     (folder / "words.dict").write_text(LEXICON, encoding="utf-8-sig")
     return folder
 

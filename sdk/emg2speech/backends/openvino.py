@@ -69,7 +69,8 @@ class OpenVinoBackend:
 
         def padded(file: str, longest: int) -> Graph:
             sizes = (*(size for size in _PADDED_FRAMES if size < longest), longest)
-            return self._runtime.OpenVinoGraph(folder / file, threads=threads, bf16=bf16, sizes=sizes)
+            graph: Graph = self._runtime.OpenVinoGraph(folder / file, threads=threads, bf16=bf16, sizes=sizes)
+            return graph
 
         if isinstance(stage, Whole):
             return stage.runner(padded(variant.file, stage.max_frames))
