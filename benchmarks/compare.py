@@ -22,6 +22,7 @@ from emg2speech_engines.openvino_runtime import has_bf16
 
 FAMILIES = ("gaddy", "cs-ets", "cgs-ets")
 _ENGINES = ("cpu", "openvino")
+_LONG_SECONDS = 30
 _FOLDER_SECONDS = (0.5, 3.5)
 
 
@@ -44,10 +45,10 @@ def speeds(family, others, folder, lengths, files, rounds):
         cases[f"{files} files"] = np.random.default_rng(0).uniform(*_FOLDER_SECONDS, files)
     for case, durations in cases.items():
         runs = {name: partial(run, [*map(subjects.recording, durations)]) for name, run in each.items()}
-        # One length is repeated warm, which is the peers' best case. A folder's lengths are new to them.
-        if single := len(durations) == 1:
-            median_seconds(runs, 1 if durations[0] > 10 else 2)
-        times = median_seconds(runs, max(1, min(rounds, round(15 * rounds / durations[0]))) if single else 1)
+        # A short length is repeated warm, which is the peers' best case. A folder's lengths are new to them.
+        if (single := len(durations) == 1) and durations[0] < _LONG_SECONDS:
+            median_seconds(runs, 2)
+        times = median_seconds(runs, rounds if single and durations[0] < _LONG_SECONDS else 1)
         fastest = min(times[name] for name in others)
         ratios = {
             "cpu / PyTorch": times[PYTORCH] / times["cpu"],
@@ -83,7 +84,7 @@ def sounds(family, others, folder):
 @click.option("--model", "families", type=click.Choice(FAMILIES), multiple=True, default=FAMILIES)
 @click.option("--seconds", "lengths", type=float, multiple=True, default=[1, 5, 60])
 @click.option("--files", default=100, help="In the folder of mixed lengths.")
-@click.option("--rounds", default=7, help="Inputs of over 15 s get fewer.")
+@click.option("--rounds", default=7, help="A folder, and input of 30 s or more, run once.")
 @click.option("--bundles", type=click.Path(path_type=Path), help="Keep the exported bundles in this folder.")
 def main(families, lengths, files, rounds, bundles):
     warnings.simplefilter("ignore")

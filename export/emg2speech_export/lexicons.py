@@ -26,9 +26,11 @@ class Vocabulary:
             raise ExportError("Name the model's phones with --phones." if phones else "This model has no phone head.")
         try:
             # KenLM refuses the spaces that an editor may leave at a line's end.
-            with self.language_model.open(encoding="utf-8-sig") as given:
-                with (folder / _FILES.language_model).open("w", encoding="utf-8", newline="\n") as copy:
-                    copy.writelines(f"{line.rstrip()}\n" for line in given)
+            with (
+                self.language_model.open(encoding="utf-8-sig") as given,
+                (folder / _FILES.language_model).open("w", encoding="utf-8", newline="\n") as copy,
+            ):
+                copy.writelines(f"{line.rstrip()}\n" for line in given)
             lines = self._entries(_words_of(self.language_model), phones)
         except (OSError, UnicodeError) as error:
             raise ExportError(f"Cannot read the lexicon or the ARPA model as UTF-8 text: {error}.") from error
