@@ -31,7 +31,7 @@ def main(model, lengths, bundles):
         bundle = model if model == "demo" else subjects.full_size_bundle(model, bundles or scratch)
         for minutes in lengths:
             np.save(scratch / "emg.npy", subjects.recording(60 * minutes).astype(np.float64))
-            arguments = ["synth", scratch / "emg.npy", "-o", scratch / "out.wav", "--model", bundle]
+            arguments = ["synth", scratch / "emg.npy", "-o", scratch / "out.wav", "--model", bundle, "--engine", "cpu"]
             started = time.perf_counter()
             child = subprocess.run([sys.executable, "-c", SYNTH, *arguments], check=True, stdout=subprocess.PIPE)
             seconds = time.perf_counter() - started
