@@ -65,7 +65,7 @@ class StatefulRunner:
             and final
             and all(not c.position and 0 < c.count <= self.single_pass_frames for c in cursors)
         ):
-            return [_masked_pass(self.single_pass, c.held) for c in cursors]
+            return [_masked_pass(self.single_pass, c.held, 0, c.count) for c in cursors]
         # Masked frames after the end push the delayed ones out.
         wanted = [0 if c.held is None else c.count + self.delay_frames * final for c in cursors]
         outputs: list[list[Array]] = [[] for _ in cursors]
@@ -195,10 +195,10 @@ def _collected(pieces: Iterator[Array], count: int) -> Array:
     return out
 
 
-def _masked_pass(graph: Graph, frames: Array, start: int = 0, stop: int | None = None) -> Array:
+def _masked_pass(graph: Graph, frames: Array, start: int, stop: int) -> Array:
     count = frames.shape[1]
     size = next((size for size in graph.sizes if size >= count), count)
-    return graph.run(_padded(frames, size))[OUTPUT][:, start : stop or count]
+    return graph.run(_padded(frames, size))[OUTPUT][:, start:stop]
 
 
 def _padded(frames: Array, size: int) -> Arrays:

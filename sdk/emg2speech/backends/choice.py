@@ -51,7 +51,7 @@ def load_pipeline(
     passed_over: list[str] = []
     for name in ENGINES if engine == "auto" else [engine]:
         try:
-            if brief and name == "openvino" != engine:
+            if brief and engine == "auto" and name == "openvino":
                 raise GraphError("it takes longer to start than it would save")
             reason = "; ".join(passed_over) or ("the fastest engine" if engine == "auto" else "asked for")
             return _load(bundle, EngineChoice(name, reason), engine == "auto", threads, cache, until)

@@ -72,8 +72,8 @@ class OpenVinoBackend:
             graph: Graph = self._runtime.OpenVinoGraph(folder / file, threads=threads, bf16=bf16, sizes=sizes)
             return graph
 
-        if isinstance(stage, Whole):
-            return stage.runner(padded(variant.file, stage.max_frames))
+        if isinstance(stage, Whole):  # It has no mask, so it cannot be padded.
+            return stage.runner(self._runtime.OpenVinoGraph(folder / variant.file, threads=threads, bf16=bf16))
         if not isinstance(stage, Windowed):
             runner = stage.runner(padded(variant.file, stage.block_frames))
             if isinstance(runner, StatefulRunner) and (short := stage.find(SinglePass)):
