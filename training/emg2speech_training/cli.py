@@ -23,9 +23,7 @@ _split_file = click.option("--split-file", type=PATH, help="For Gaddy's layout. 
 @main.command()
 @click.argument("corpus", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, help="Folder for best.pt, last.pt, curves and features.")
-@click.option(
-    "--recipe", default="filter-bank", show_default=True, help="A name, as in docs/training.md, or a TOML file."
-)
+@click.option("--recipe", default="small", show_default=True, help="A name, as in docs/training.md, or a TOML file.")
 @click.option("--init", "initial", type=PATH, metavar="CHECKPOINT", help="Fine-tune this model.")
 @_split_file
 @reporting_errors(extra="train")
