@@ -60,6 +60,13 @@ def real_v1():
 
 
 @pytest.fixture
+def gpu(monkeypatch, tmp_path):
+    """An RTX 4090 with TensorRT-RTX, as a stand-in, and an empty cache."""
+    monkeypatch.setenv("EMG2SPEECH_CACHE", str(tmp_path / "cache"))
+    return pytest.importorskip("tests.gpu_stand_in.machine").StandInGpu(monkeypatch)
+
+
+@pytest.fixture
 def hello():
     return np.load(HELLO)
 

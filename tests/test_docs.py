@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import ctc
 from emg2speech.preprocessing import InputSpec
-from emg2speech_engines.onnx_runtime import SWAP_COMMAND
+from emg2speech_engines.onnx_runtime_cuda import swap_command
 from emg2speech_export.settings import configured
 from emg2speech_training.recipe import load_recipe
 from tests.support import ROOT, small_checkpoint
@@ -40,7 +40,7 @@ def test_toml_examples_and_the_swap_command(tmp_path):
     published = replace(ctc.unit_model(), input=InputSpec(channels=31, sample_rate_hz=5000))
     published = replace(published, preprocessing=msgspec.structs.replace(published.preprocessing, filters=()))
     assert configured(published, tmp_path / "settings.toml").preprocessing == ctc.unit_model().preprocessing
-    assert f"{SWAP_COMMAND}\n" in blocks("docs/tensorrt.md", "sh")
+    assert f"{swap_command()}\n" in blocks("docs/tensorrt.md", "sh")
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -3,12 +3,15 @@
 import os
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib.metadata import version
 
 import pytest
 import soundfile
+from packaging.requirements import Requirement
 
-from emg2speech_engines.onnx_runtime import SWAP_COMMAND
+from emg2speech_engines.onnx_runtime_cuda import swap_command
 from tests.support import HELLO, ROOT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it uses a POSIX shell and onnxruntime-gpu")
@@ -45,7 +48,7 @@ def test_a_plain_install_speaks_and_swaps_to_the_gpu_runtime(tmp_path):
     assert shell(f"emg2speech synth '{HELLO}' -o from-git.wav").returncode == 0
 
     # Its dependencies are already there, apart from gigabytes of CUDA libraries that need a GPU to matter.
-    assert shell(SWAP_COMMAND, PIP_NO_DEPS="1").returncode == 0
+    assert shell(swap_command(), PIP_NO_DEPS="1").returncode == 0
     program = """import emg2speech, onnxruntime, importlib.metadata as m
 print(onnxruntime.get_available_providers(), m.metadata('onnxruntime-gpu').get_all('Provides-Extra'))"""
     assert all(
@@ -53,3 +56,14 @@ print(onnxruntime.get_available_providers(), m.metadata('onnxruntime-gpu').get_a
     )
     assert shell(f"emg2speech synth '{HELLO}' -o swapped.wav").returncode == 0
     assert "overwrite each other" not in shell("emg2speech doctor").stdout
+
+
+@pytest.mark.parametrize("extra", ["tensorrt", "tensorrt-cu12", "tensorrt-rtx", "tensorrt-rtx-cu12"])
+def test_the_gpu_extras_suit_either_cuda_and_only_a_tested_tensorrt(extra):
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"][extra]
+    bounds = {each.name: each.specifier for each in map(Requirement, listed)}
+    assert "12.9.4" in bounds["cuda-bindings"]
+    assert "13.0.3" in bounds["cuda-bindings"]
+    tested = version("tensorrt-rtx" if "rtx" in extra else "tensorrt-lean-cu13-bindings")
+    (lowest,) = (bound.version for bound in bounds[extra] if bound.operator == ">=")
+    assert tested.startswith(f"{lowest}.")

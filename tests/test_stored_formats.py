@@ -1,13 +1,16 @@
 """What a release wrote opens in every later one. The files in `stored` are never made again."""
 
+import shutil
+
 import numpy as np
 
 import emg2speech_export
 from emg2speech import Recognizer, Synthesizer
 from emg2speech.bundle import Bundle
+from emg2speech_export import cli
 from emg2speech_export.checkpoints.recognize import load_encoder
 from emg2speech_export.torch_graph import reference
-from tests.support import ROOT, snr_db
+from tests.support import ROOT, snr_db, succeeds
 
 STORED = ROOT / "tests" / "stored"
 
@@ -42,3 +45,15 @@ def test_format_2():
     np.testing.assert_allclose(reference(resnet.encoder, frames), scores, atol=2e-3)
     found = emg2speech_export.load(STORED / "filter-bank-2.pt").spectrogram(np.load(STORED / "expected-1.npz")["emg"])
     np.testing.assert_allclose(found, expected["filter_bank_mel"], atol=2e-3)
+
+
+def test_format_2_with_engines(gpu, tmp_path, hello):
+    """They do not say which platform they are for, so they are rebuilt, in the precision that was chosen."""
+    shutil.unpack_archive(STORED / "engines-2.zip", tmp_path / "voice")
+    assert [engine.frames for engine in Bundle.open(tmp_path / "voice").manifest.stages[0].engines] == [128, 512]
+    with Synthesizer(tmp_path / "voice") as synth:
+        assert "encoder: tensorrt-rtx 1.7, sm_89, fp32" in synth.engine.reason
+        expected = Synthesizer(tmp_path / "voice", engine="cpu").spectrogram(hello)
+        np.testing.assert_allclose(synth.spectrogram(hello), expected, atol=2e-3)
+    succeeds(cli.main, tmp_path / "voice", "--target", "rtx4090")
+    assert [path.name for path in tmp_path.glob("voice/*.engine")] == ["encoder.sm89.linux-x86_64.engine"]

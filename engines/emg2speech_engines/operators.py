@@ -12,14 +12,8 @@ MASKED_LOGIT = -1e9
 
 _HEADER = f'<domain: "{DOMAIN}", opset_import: ["" : {OPSET}]>'
 
-# x, dt, z: (batch, time, inner). b, c: (batch, time, states). a: (states, inner). d: (inner).
-# state: (batch, states, inner). The loop's body reshapes nothing: TensorRT-RTX fails on that in fp16 graphs.
-SELECTIVE_SCAN = f"""{_HEADER}
-SelectiveScan <lyric> (x, dt, a, b, c, d, z, state) => (y, last) {{
-    two = Constant <value_ints = [2]> ()
-    three = Constant <value_ints = [3]> ()
-    step = Softplus (dt)
-    drive = Mul (step, x)
+# The loop's body reshapes nothing: TensorRT-RTX fails on that in fp16 graphs.
+_SCAN_BY_LOOP = """
     step_t = Transpose <perm = [1, 0, 2]> (step)
     drive_t = Transpose <perm = [1, 0, 2]> (drive)
     b_t = Transpose <perm = [1, 0, 2]> (b)
@@ -30,17 +24,69 @@ SelectiveScan <lyric> (x, dt, a, b, c, d, z, state) => (y, last) {{
     readers = Unsqueeze (c_t, two)
     last, reads = Scan (state, steps, drives, writers, readers) <
         num_scan_inputs = 4,
-        body = recurrence (before, step_i, drive_i, writer, reader) => (after, read_i) {{
+        body = recurrence (before, step_i, drive_i, writer, reader) => (after, read_i) {
             exponent = Mul (step_i, a)
             decay = Exp (exponent)
             kept = Mul (decay, before)
             written = Mul (writer, drive_i)
             after = Add (kept, written)
             read_i = MatMul (reader, after)
-        }}
+        }
     >
     read_t = Squeeze (reads, two)
     read = Transpose <perm = [1, 0, 2]> (read_t)
+"""
+
+# After pass i, `sums` holds what the last 2^i frames wrote to the state, and `span` the sum of their steps.
+# Carrying the steps in place of the decays halves the memory that a pass moves.
+_DOUBLING_START = """
+    zero = Constant <value_ints = [0]> ()
+    time_axis = Constant <value_ints = [1]> ()
+    time = Shape <start = 1, end = 2> (x)
+    span0 = Unsqueeze (step, two)
+    drives = Unsqueeze (drive, two)
+    writers = Unsqueeze (b, three)
+    sums0 = Mul (writers, drives)
+"""
+_DOUBLING_PASS = """
+    pads{i} = Constant <value_ints = [0, {reach}, 0, 0, 0, 0, 0, 0]> ()
+    padded_sums{i} = Pad (sums{i}, pads{i})
+    padded_span{i} = Pad (span{i}, pads{i})
+    earlier_sums{i} = Slice (padded_sums{i}, zero, time, time_axis)
+    earlier_span{i} = Slice (padded_span{i}, zero, time, time_axis)
+    exponent{i} = Mul (span{i}, a)
+    decay{i} = Exp (exponent{i})
+    kept{i} = Mul (decay{i}, earlier_sums{i})
+    sums{next} = Add (sums{i}, kept{i})
+    span{next} = Add (span{i}, earlier_span{i})
+"""
+_DOUBLING_END = """
+    exponent = Mul (span{i}, a)
+    decay = Exp (exponent)
+    first = Unsqueeze (state, time_axis)
+    kept = Mul (decay, first)
+    states = Add (sums{i}, kept)
+    last_frame = Sub (time, time_axis)
+    last_states = Gather <axis = 1> (states, last_frame)
+    last = Squeeze (last_states, time_axis)
+    readers = Unsqueeze (c, three)
+    reads = Mul (states, readers)
+    read = ReduceSum <keepdims = 0> (reads, two)
+"""
+
+
+def _selective_scan(recurrence: str) -> str:
+    """x, dt, z: (batch, time, inner). b, c: (batch, time, states). a: (states, inner). d: (inner).
+
+    state: (batch, states, inner). `recurrence` turns `step` and `drive` into `read` and `last`.
+    """
+    return f"""{_HEADER}
+SelectiveScan <lyric> (x, dt, a, b, c, d, z, state) => (y, last) {{
+    two = Constant <value_ints = [2]> ()
+    three = Constant <value_ints = [3]> ()
+    step = Softplus (dt)
+    drive = Mul (step, x)
+    {recurrence}
     skip = Mul (x, d)
     total = Add (read, skip)
 
@@ -56,6 +102,19 @@ SelectiveScan <lyric> (x, dt, a, b, c, d, z, state) => (y, last) {{
     gate = Mul (z, factor)
     y = Mul (total, gate)
 }}"""
+
+
+def loop_free_scan(longest: int) -> str:
+    """The scan for up to `longest` frames, as a logarithmic number of passes over all of them.
+
+    On a GPU each turn of a loop is a launch that waits for the one before.
+    """
+    count = (longest - 1).bit_length()
+    passes = [_DOUBLING_PASS.format(i=i, next=i + 1, reach=2**i) for i in range(count)]
+    return _selective_scan("".join([_DOUBLING_START, *passes, _DOUBLING_END.format(i=count)]))
+
+
+SELECTIVE_SCAN = _selective_scan(_SCAN_BY_LOOP)
 
 # q: (batch, time, heads, size). k, v: (batch, time + left + right, groups, size). mask: the keys' first two
 # axes. table: (heads, left + right + 1, size). Query i attends to keys i to i + left + right, with the logit

@@ -13,7 +13,7 @@ from emg2speech.arrays import Float32
 from emg2speech.bundle import Bundle, sha256
 from emg2speech.manifest import FORMAT_VERSION, MANIFEST, Manifest, Stage
 from emg2speech_engines.graph import INPUT
-from emg2speech_engines.tensorrt.libraries import Build
+from emg2speech_engines.tensorrt.ladder import Ladder
 from emg2speech_export import targets, validation
 from emg2speech_export.checkpoints.own import Checkpoint, CtcCheckpoint
 from emg2speech_export.drafts import drafting
@@ -33,7 +33,7 @@ def write_bundle(
     *,
     decoder: Decoder = None,
     vocabulary: Vocabulary | None = None,
-    build: Build | None = None,
+    ladder: Ladder | None = None,
     log: Log = print,
 ) -> Manifest:
     fields: dict[str, Any] = {"input": checkpoint.input, "preprocessing": checkpoint.preprocessing}
@@ -42,7 +42,7 @@ def write_bundle(
         fields |= {"heads": checkpoint.heads, "clusters": checkpoint.clusters}
         arrays = {name: tensor.numpy() for name, tensor in checkpoint.extras.items() if name == "centres"}
     parts = parts_of(checkpoint, decoder, vocoder)
-    return assemble(parts, out, fields, arrays=arrays, vocabulary=vocabulary, build=build, log=log)
+    return assemble(parts, out, fields, arrays=arrays, vocabulary=vocabulary, ladder=ladder, log=log)
 
 
 def assemble(
@@ -53,7 +53,7 @@ def assemble(
     log: Log,
     arrays: dict[str, Any] | None = None,
     vocabulary: Vocabulary | None = None,
-    build: Build | None = None,
+    ladder: Ladder | None = None,
 ) -> Manifest:
     """`fields` are the manifest's, and `arrays` go into the check file."""
     with drafting(out) as folder:
@@ -71,15 +71,15 @@ def assemble(
             stages.append(stage if isinstance(part, Part) else part)
         np.savez(folder / _CHECK_FILE, allow_pickle=False, **check)
         manifest = Manifest(stages=tuple(stages), check=_CHECK_FILE, lexicon=lexicon, sha256=_hashes(folder), **fields)
-        return _finish(Bundle(str(out), folder, manifest), build, log)
+        return _finish(Bundle(str(out), folder, manifest), ladder, log)
 
 
-def add_engines(bundle: Bundle, out: Path, build: Build, *, log: Log = print) -> Manifest:
+def add_engines(bundle: Bundle, out: Path, ladder: Ladder, *, log: Log = print) -> Manifest:
     """Write `bundle` with engines to `out`, which may be its own folder."""
     with drafting(out) as folder:
         for name in bundle.manifest.sha256:
             shutil.copyfile(bundle.folder / name, folder / name)
-        return _finish(Bundle(str(out), folder, bundle.manifest), build, log)
+        return _finish(Bundle(str(out), folder, bundle.manifest), ladder, log)
 
 
 def _export(part: Part, check: Float32, folder: Path, log: Log) -> tuple[Stage, Float32]:
@@ -94,10 +94,10 @@ def _export(part: Part, check: Float32, folder: Path, log: Log) -> tuple[Stage, 
     return msgspec.structs.replace(part.stage, parameters=parameters, operations_per_frame=operations), expected
 
 
-def _finish(draft: Bundle, build: Build | None, log: Log) -> Manifest:
+def _finish(draft: Bundle, ladder: Ladder | None, log: Log) -> Manifest:
     manifest = msgspec.structs.replace(draft.manifest, format_version=FORMAT_VERSION)
-    if build:
-        built = tuple(targets.with_engines(draft, stage, build, log) for stage in manifest.stages)
+    if ladder:
+        built = targets.with_engines(draft, ladder, log)
         manifest = msgspec.structs.replace(manifest, stages=built, sha256=_hashes(draft.folder))
     (draft.folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
     return manifest

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from emg2speech.command import PATH, SETTINGS, log, reporting_errors
+from emg2speech_engines.tensorrt.ladder import Request
 from emg2speech_engines.tensorrt.libraries import FULL, RTX, Precision
 
 if TYPE_CHECKING:
@@ -26,8 +27,8 @@ if TYPE_CHECKING:
 @click.option("--config", type=PATH, metavar="TOML", help="Changes to the input and its preprocessing.")
 @click.option("--calibrate", type=PATH, metavar="RECORDING", help="Measure the usual amplitude on this recording.")
 @click.option("--target", metavar="GPU", help="Also build TensorRT engines: rtx4090, local, sm86 and so on.")
-@click.option("--builder", type=click.Choice([FULL, RTX]), help="[default: tensorrt if it and that GPU are here]")
-@click.option("--precision", type=click.Choice(["fp16", "fp32"]), help="Of the engines.  [default: fp16]")
+@click.option("--builder", type=click.Choice([FULL, RTX]), help="Use only this.  [default: the first that works]")
+@click.option("--precision", type=click.Choice(["fp16", "fp32"]), help="Of the engines.  [default: fp16 if it works]")
 @click.option("--no-plugins", is_flag=True, help="Build from standard operators only.")
 @reporting_errors(extra="export")
 def main(
@@ -61,18 +62,18 @@ def main(
     from emg2speech_export.checkpoints.recognize import load_unit_decoder, load_vocoder
     from emg2speech_export.lexicons import Vocabulary
 
-    output, build = output or source, None
-    if target:
-        build = targets.build_for(target, builder=builder, precision=precision or "fp16", plugins=not no_plugins)
-    if build and source.is_dir():
-        manifest = bundling.add_engines(Bundle.open(source), output, build, log=log)
+    output = output or source
+    request = Request(builder=builder, precision=precision, plugins=not no_plugins)
+    ladder = targets.ladder_to(target, request) if target else None
+    if ladder and source.is_dir():
+        manifest = bundling.add_engines(Bundle.open(source), output, ladder, log=log)
     else:
         vocoder = load_vocoder(files["vocoder"]) if files["vocoder"] else None
         decoder = load_unit_decoder(files["unit_decoder"]) if files["unit_decoder"] else None
         lexicon, language_model = files["lexicon"], files["language_model"]
         vocabulary = Vocabulary(lexicon, language_model) if lexicon and language_model else None
         manifest = bundling.write_bundle(
-            _checkpoint(source, files), vocoder, output, decoder=decoder, vocabulary=vocabulary, build=build, log=log
+            _checkpoint(source, files), vocoder, output, decoder=decoder, vocabulary=vocabulary, ladder=ladder, log=log
         )
     log("\n".join([f"Wrote {output}", *describe(manifest)]))
 

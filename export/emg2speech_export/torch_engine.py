@@ -1,18 +1,20 @@
 """The PyTorch engine: a `Synthesizer` straight from checkpoints, with no export."""
 
+import copy
 import os
 from pathlib import Path
 
 import torch
 
-from emg2speech.backends.check import check_stage
+from emg2speech.backends.check import Check
 from emg2speech.backends.cpu import cpu_runner
-from emg2speech.backends.engine_files import fixed_sizes
+from emg2speech.backends.fixed_sizes import fixed_sizes, runner_over
 from emg2speech.errors import EngineError
 from emg2speech.manifest import Stage, Stateful
 from emg2speech.pipeline import EngineChoice, Pipeline, Step
 from emg2speech.runners import Runner
 from emg2speech.synthesizer import Synthesizer
+from emg2speech_engines.graph import Graph
 from emg2speech_export.checkpoints.recognize import load_encoder, load_unit_decoder, load_vocoder
 from emg2speech_export.models.flat import SinglePass, StreamStep
 from emg2speech_export.parts import parts_of
@@ -46,15 +48,27 @@ def load(
 
     steps = [step(part) for part in parts_of(loaded, decoder, load_vocoder(Path(vocoder)) if vocoder else None)]
     engine = EngineChoice(f"torch-{device}", "asked for")
-    return Synthesizer(Pipeline(os.fspath(checkpoint), loaded.input, loaded.preprocessing, steps, engine, lambda: None))
+    name = os.fspath(checkpoint)
+    return Synthesizer(
+        Pipeline(name, loaded.input, loaded.preprocessing, steps, engine, lambda: None, on_gpu=device == "cuda")
+    )
 
 
 def _runner(stage: Stage, part: Part, device: str, causal: bool) -> Runner:
-    check = part.synthetic(part.check_frames)
-    module = StreamStep(part.model, check.shape[1:]) if isinstance(stage, Stateful) else SinglePass(part.model)
+    frames = part.synthetic(part.check_frames)
+    single_pass = SinglePass(part.model)
+    main = StreamStep(part.model, frames.shape[1:]) if isinstance(stage, Stateful) else single_pass
     if device == "cpu" or not stage.accelerated:
-        return stage.runner(TorchGraph(module))
-    graph = CapturedGraph(module, fixed_sizes(stage, live=causal), half=stage.portable.allows_fp16)
-    if not (result := check_stage(stage, graph, check, part.reference(check))):
+        return stage.runner(TorchGraph(main))
+
+    graphs: dict[str, Graph] = {}
+    for file, sizes in fixed_sizes(stage, files=stage is part.stage, live=causal).items():
+        module = main if file == stage.portable.file else single_pass
+        if sizes:
+            graphs[file] = CapturedGraph(module, sizes, half=stage.portable.allows_fp16)
+        else:  # It cannot be padded, and a CUDA graph for each length would hold memory for ever.
+            graphs[file] = TorchGraph(copy.deepcopy(module).cuda())
+    result = Check(stage, frames, part.reference(frames), part.reference).every_shape(graphs)
+    if not result:
         raise EngineError(f"On CUDA the {stage.name} differs from the CPU's, with {result}. Use the device cpu.")
-    return stage.runner(graph)
+    return runner_over(stage, graphs)

@@ -77,7 +77,7 @@ class CapturedGraph:
         self, buffers: dict[str, Tensor]
     ) -> tuple[torch.cuda.CUDAGraph, dict[str, Tensor], tuple[Tensor, ...]]:
         graph = torch.cuda.CUDAGraph()
-        with torch.autocast("cuda", torch.float16, self._half, cache_enabled=False):
+        with torch.autocast(buffers[INPUT].device.type, torch.float16, self._half, cache_enabled=False):
             # Kernels are compiled and chosen on their first runs, which a capture cannot hold.
             for _ in range(_WARM_UP_RUNS):
                 self._module(*buffers.values())

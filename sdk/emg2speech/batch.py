@@ -128,9 +128,11 @@ def speak(
             yield Result(input=str(job.source), error=one_line(error))
     for name, its_jobs in by_model.items():
         size = sum(job.source.stat().st_size for job in its_jobs if job.source.is_file())
-        pipeline = load_pipeline(name, engine, threads, None, brief=size < _BRIEF_BYTES)
-        with Synthesizer(pipeline, threads=threads) as synth, ThreadPoolExecutor(threads) as pool:
-            yield from map_in_order(partial(_speak_one, synth, options, rate_hz), its_jobs, pool, threads)
+        pipeline = load_pipeline(name, engine, threads, brief=size < _BRIEF_BYTES)
+        with Synthesizer(pipeline, threads=threads) as synth, ThreadPoolExecutor(synth.recordings_at_once) as pool:
+            yield from map_in_order(
+                partial(_speak_one, synth, options, rate_hz), its_jobs, pool, synth.recordings_at_once
+            )
 
 
 def _speak_one(synth: Synthesizer, options: InputOptions, rate_hz: int | None, job: Job) -> Result:
@@ -169,5 +171,5 @@ def transcribe(
             except Emg2SpeechError as error:
                 return Transcript(input=str(source), error=one_line(error))
 
-        with ThreadPoolExecutor(recognizer.threads) as pool:
-            yield from map_in_order(one, sources, pool, recognizer.threads)
+        with ThreadPoolExecutor(recognizer.recordings_at_once) as pool:
+            yield from map_in_order(one, sources, pool, recognizer.recordings_at_once)

@@ -16,13 +16,14 @@ from emg2speech.backends.choice import ENGINES, load_pipeline
 from emg2speech.bundle import Bundle
 from emg2speech.command import one_line
 from emg2speech.conditioning import model_input, rate_hz_of, samples_of
-from emg2speech.errors import Emg2SpeechError, EngineError
-from emg2speech.isolation import last_line_of
+from emg2speech.errors import Emg2SpeechError
 from emg2speech.pipeline import Pipeline
 from emg2speech.preprocessing import EchoProfiles
 from emg2speech.recording import Recording
 from emg2speech.runners import run_all
 from emg2speech.stream import Stream
+from emg2speech_engines import child
+from emg2speech_engines.graph import GraphError
 
 CHUNK_SECONDS = 0.02
 _ROUNDS = 3
@@ -46,9 +47,9 @@ def bench(model: str, engines: Sequence[str], threads: int, seconds: float, reco
     Bundle.open(model)
     for engine in engines or ENGINES:
         try:
-            yield msgspec.json.decode(last_line_of(__name__, model, engine, threads, seconds, recording), type=Result)
-        except EngineError as error:
-            yield Result(engine=engine, error=str(error))
+            yield child.call(_measure_or_fail, model, engine, threads, seconds, recording)
+        except GraphError as error:
+            yield Result(engine=engine, error=one_line(error))
 
 
 def table(results: Sequence[Result]) -> str:
@@ -72,7 +73,7 @@ def _cells(result: Result) -> dict[str, str]:
 
 def _measure(model: str, engine: str, threads: int, seconds: float, path: str) -> Result:
     started = time.perf_counter()
-    with closing(load_pipeline(model, engine, threads, None)) as pipeline:
+    with closing(load_pipeline(model, engine, threads)) as pipeline:
         pipeline.warm_up()
         result, spec = Result(engine=engine, load_seconds=time.perf_counter() - started), pipeline.input
         recording = Recording.load(path) if path else _synthetic(pipeline, seconds)
@@ -134,13 +135,8 @@ def _timed(run: Callable[[], _Result]) -> tuple[_Result, float]:
     return result, statistics.median(costs)
 
 
-def _main(model: str, engine: str, threads: str, seconds: str, recording: str) -> None:
+def _measure_or_fail(model: str, engine: str, threads: int, seconds: float, recording: str) -> Result:
     try:
-        result = _measure(model, engine, int(threads), float(seconds), recording)
+        return _measure(model, engine, threads, seconds, recording)
     except Emg2SpeechError as error:
-        result = Result(engine=engine, error=one_line(error))
-    print(msgspec.json.encode(result).decode())
-
-
-if __name__ == "__main__":
-    _main(*sys.argv[1:])
+        return Result(engine=engine, error=one_line(error))

@@ -11,10 +11,12 @@ from emg2speech.errors import OutputError
 
 
 class Cache:
-    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None = None, *, trusts_verdicts: bool = True) -> None:
+        """Without `trusts_verdicts`, every engine is checked again, and the new verdict replaces the old."""
         self.folder = Path(
             folder or os.environ.get("EMG2SPEECH_CACHE") or user_cache_path("emg2speech", appauthor=False)
         )
+        self.trusts_verdicts = trusts_verdicts
 
     def read(self, name: str) -> bytes | None:
         try:
@@ -26,3 +28,7 @@ class Cache:
         """With a read-only home, the work is done again next time."""
         with suppress(OutputError), replacing(self.folder / name) as draft:
             draft.write_bytes(content)
+
+    def remove(self, name: str) -> None:
+        with suppress(OSError):
+            (self.folder / name).unlink()

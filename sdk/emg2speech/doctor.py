@@ -1,24 +1,24 @@
 """What this machine has, which engines really start on it, and how to mend those that do not."""
 
 import platform
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from importlib import metadata
 from pathlib import Path
 
-from emg2speech.backends.check import check_runner
+from emg2speech.backends.check import Check
 from emg2speech.backends.choice import ENGINES, load_pipeline
 from emg2speech.bundle import DEMO, Bundle
+from emg2speech.cache import Cache
 from emg2speech.command import one_line
 from emg2speech.errors import Emg2SpeechError, EngineError
-from emg2speech.isolation import last_line_of
 from emg2speech.manifest import Portable
+from emg2speech_engines import child
 from emg2speech_engines.cuda.gpu import find_gpu
 from emg2speech_engines.graph import GraphError, usable_cores
-from emg2speech_engines.onnx_runtime import SWAP_COMMAND
-from emg2speech_engines.tensorrt.libraries import FULL, RTX, install_command, installed_version
+from emg2speech_engines.onnx_runtime_cuda import swap_command
+from emg2speech_engines.tensorrt import libraries
 
 _PACKAGES = (
     "emg2speech",
@@ -41,40 +41,43 @@ def report(model: str | None) -> Iterator[str]:
         yield f"gpu: {find_gpu()}"
     except GraphError as error:
         yield f"gpu: {error}"
-    versions = {name: _version(name) for name in _PACKAGES} | {name: installed_version(name) for name in (FULL, RTX)}
+    versions = {name: _version(name) for name in _PACKAGES}
     yield from (f"{name}: {version or 'not installed'}" for name, version in versions.items())
+    builders = {name: libraries.installed(name) for name in (libraries.FULL, libraries.RTX)}
+    yield from (f"{name}: {library or 'not installed'}" for name, library in builders.items())
     if versions["onnxruntime"] and versions["onnxruntime-gpu"]:
-        yield f"problem: onnxruntime and onnxruntime-gpu overwrite each other. Run: {SWAP_COMMAND}"
+        yield f"problem: onnxruntime and onnxruntime-gpu overwrite each other. Run: {swap_command()}"
     elif not versions["onnxruntime-gpu"]:
-        yield f"for --engine cuda, run: {SWAP_COMMAND}"
-    if not (versions[FULL] or versions[RTX]) or not versions["cuda-bindings"]:
-        yield f"for --engine tensorrt, {install_command(RTX)}"
+        yield f"for --engine cuda, run: {swap_command()}"
+    if not any(builders.values()) or not versions["cuda-bindings"]:
+        yield f"for --engine tensorrt, {libraries.how_to_install(libraries.RTX)}"
     yield f"bundle: {'; '.join(stage.description for stage in bundle.manifest.stages)}"
     for engine in ENGINES:
         try:
-            verdict = last_line_of(__name__, engine, bundle.folder)
-        except EngineError as error:
-            verdict = str(error)
+            verdict = child.call(try_engine, engine, str(bundle.folder))
+        except GraphError as error:
+            verdict = f"does not work: {error}"
         yield f"engine {engine}: {verdict.replace(str(bundle.folder), 'BUNDLE').replace(str(Path.home()), '~')}"
 
 
 def try_engine(engine: str, model: str) -> str:
-    """An empty cache makes it check again, whatever it found before."""
-    bundle, started, findings = Bundle.open(model), time.perf_counter(), []
-    with tempfile.TemporaryDirectory() as cache:
-        try:
-            pipeline = load_pipeline(model, engine, usable_cores(), cache)
-            for stage, step in zip(bundle.manifest.stages, pipeline.steps, strict=True):
-                if stage.find(Portable):
-                    result = check_runner(stage, step.runner, *bundle.check_pair(stage))
+    """It checks again whatever was found before, and later loads go by what it finds."""
+    bundle = Bundle.open(model)
+    started = time.perf_counter()
+    findings = []
+    try:
+        with closing(load_pipeline(model, engine, usable_cores(), Cache(trusts_verdicts=False))) as pipeline:
+            for step in pipeline.steps:
+                if step.stage.find(Portable):
+                    result = Check.of(bundle, step.stage).runner(step.runner)
                     if not result:
-                        raise EngineError(f"Its {stage.name} fails the bundle's check, with {result}.")
-                    findings.append(f"{stage.name}: {result}")
-            pipeline.close()
-        except (Emg2SpeechError, GraphError) as error:
-            # What the engine itself said, without the advice to run this very command.
-            return f"does not work: {one_line(error.__cause__ or error)}"
-    return f"works ({time.perf_counter() - started:.1f} s to load and check). {'; '.join(findings)}"
+                        raise EngineError(f"Its {step.stage.name} fails the bundle's check, with {result}.")
+                    findings.append(f"{step.stage.name}: {result}")
+    except (Emg2SpeechError, GraphError) as error:
+        # What the engine itself said, without the advice to run this very command.
+        return f"does not work: {one_line(error.__cause__ or error)}"
+    seconds = time.perf_counter() - started
+    return f"works ({seconds:.1f} s to load and check). {'; '.join([*findings, pipeline.engine.reason])}"
 
 
 def _version(package: str) -> str | None:
@@ -82,7 +85,3 @@ def _version(package: str) -> str | None:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return None
-
-
-if __name__ == "__main__":
-    print(try_engine(*sys.argv[1:]))

@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 
 from emg2speech.arrays import Float32
 from emg2speech.backends.choice import load_pipeline
+from emg2speech.cache import Cache
 from emg2speech.conditioning import model_input
 from emg2speech.errors import EngineError
 from emg2speech.manifest import Output
@@ -36,7 +37,7 @@ class Loaded:
             raise EngineError(f"threads must be at least 1, not {threads}.")
         self.threads: int = threads or usable_cores()
         if not isinstance(model, Pipeline):
-            model = load_pipeline(model, engine, self.threads, cache_dir, until=self._LAST_OUTPUT)
+            model = load_pipeline(model, engine, self.threads, Cache(cache_dir), until=self._LAST_OUTPUT)
         self._steps = list(model.steps)
         self._loaded = replace(model, steps=self._steps)
         # A GPU's memory is also freed when this and its streams are dropped, or at exit while CUDA is still there.
@@ -44,6 +45,8 @@ class Loaded:
         self.name: str = model.name
         self.input: InputSpec = model.input
         self.engine: EngineChoice = model.engine
+        # While one recording waits for a GPU, its core can preprocess another.
+        self.recordings_at_once: int = self.threads + 1 if model.on_gpu else self.threads
         self._adopt(self._loaded)
 
     def warm_up(self) -> None:

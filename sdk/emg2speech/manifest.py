@@ -1,5 +1,6 @@
 """`manifest.json`: all that the SDK knows about a model. docs/bundle-format.md describes it."""
 
+import hashlib
 from collections.abc import Iterator
 from typing import Annotated, Literal, TypeVar, cast
 
@@ -11,9 +12,10 @@ from emg2speech.preprocessing import InputSpec, Preprocessing
 from emg2speech.runners import Runner, StatefulRunner, WholeRunner, WindowedRunner
 from emg2speech.schema import Count, Index, Positive, Schema
 from emg2speech_engines.graph import FixedShapes, Graph
-from emg2speech_engines.tensorrt.libraries import Build
+from emg2speech_engines.tensorrt.ladder import Request
+from emg2speech_engines.tensorrt.libraries import FULL, Build
 
-FORMAT_VERSION = 2  # Each format so far only adds to the last, so one schema reads them all.
+FORMAT_VERSION = 3  # Each format so far only adds to the last, so one schema reads them all.
 MANIFEST = "manifest.json"
 
 # One plain name, so that no path can leave the bundle.
@@ -56,11 +58,23 @@ class TiledBf16(_Variant, frozen=True, kw_only=True, tag="tiled_bf16"):
 
 
 class TensorRt(_Variant, frozen=True, kw_only=True, tag="tensorrt"):
-    """An engine for one GPU generation and one library version, at one length (for a whole stage, up to it)."""
+    """An engine for one GPU generation, library version and platform."""
 
     file: FileName
-    frames: Count
+    frames: Count  # Its longest input.
     build: Build
+    # Formats 1 and 2 lack the rest.
+    graph: FileName | None = None  # What it was built from.
+    sizes: tuple[Count, ...] = ()  # Its fixed lengths. A whole stage has none.
+    asked: Request | None = None
+
+    @property
+    def request(self) -> Request:
+        """What a rebuild must keep to. In formats 1 and 2, the build itself shows what was chosen."""
+        return self.asked or Request(
+            precision="fp32" if self.build.precision == "fp32" else None,
+            plugins=self.build.plugins or self.build.library != FULL,
+        )
 
 
 class GriffinLim(_Variant, frozen=True, kw_only=True, tag="griffin_lim"):
@@ -230,3 +244,14 @@ class Manifest(Schema, frozen=True, kw_only=True):
     @property
     def engine_files(self) -> set[str]:
         return {engine.file for stage in self.graph_stages() for engine in stage.engines}
+
+    @property
+    def model_digest(self) -> str:
+        """Covers every file but the engines, which derive from the others."""
+        engines = self.engine_files
+        sources = sorted(item for item in self.sha256.items() if item[0] not in engines)
+        return hashlib.sha256(str(sources).encode()).hexdigest()
+
+    def title(self, stage: Stage) -> str:
+        """A streaming form has its stage's name."""
+        return stage.name if stage in self.stages else f"streaming {stage.name}"

@@ -47,6 +47,8 @@ class Pipeline:
     lexicon: Lexicon | None = None
     folder: Path = Path()
     pool: Executor | None = None
+    warm_engine: Callable[[], None] = lambda: None
+    on_gpu: bool = False
 
     @property
     def latency_seconds(self) -> float | None:
@@ -89,6 +91,7 @@ class Pipeline:
         self._check_open()
         frames = np.zeros((1, _WARM_UP_FRAMES, *self.preprocessing.frame_shape(self.input)), np.float32)
         with _engine_errors():
+            self.warm_engine()
             for step in self.steps:
                 if self.latency_seconds:
                     step.live_runner.advance([Cursor(frames)], False)

@@ -61,9 +61,10 @@ def _variants(stage: Stage) -> list[str]:
     names, engines = [], defaultdict(list)
     for v in stage.variants:
         if isinstance(v, TensorRt):
-            engines[v.build].append(str(v.frames))
+            engines[v.build].append("/".join(map(str, v.sizes or [v.frames])))
         else:
             names.append(
                 f"{v.__struct_config__.tag}" + " (always on the CPU)" * (isinstance(v, Portable) and v.cpu_only)
             )
-    return [f"  variants: {', '.join(names)}"] + [f"  engines: {k}, {'/'.join(n)} frames" for k, n in engines.items()]
+    built = [f"  engines: {build.in_full}, at {' and '.join(sizes)} frames" for build, sizes in engines.items()]
+    return [f"  variants: {', '.join(names)}", *built]

@@ -45,8 +45,8 @@ class Synthesizer(Loaded):
     def synthesize_many(self, recordings: Iterable[Emg], **options: Unpack[InputOptions]) -> Iterator[Audio]:
         """Speak each recording, lazily and in order, keeping every core busy."""
         # Not the pool that runs blocks: a recording that waited there for its own blocks could wait for ever.
-        with ThreadPoolExecutor(self.threads, "emg2speech-many") as pool:
-            yield from map_in_order(partial(self.synthesize, **options), recordings, pool, self.threads)
+        with ThreadPoolExecutor(self.recordings_at_once, "emg2speech-many") as pool:
+            yield from map_in_order(partial(self.synthesize, **options), recordings, pool, self.recordings_at_once)
 
     def spectrogram(self, emg: Emg, **options: Unpack[InputOptions]) -> Float32:
         """The (frames, 80) log-mel, as the vocoder receives it."""

@@ -3,6 +3,7 @@
 import multiprocessing
 import re
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from emg2speech_engines.kernels import attention, scan
 from emg2speech_engines.kernels.ahead_of_time import compile_kernel
 from emg2speech_export.models.operators import attention_kernel, scan_kernel
 from tests.engines.definitions import attention_case, attention_definition, scan_case, scan_definition
+from tests.gpu_stand_in.ptx import assert_tensorrt_takes
 
 TOLERANCE = {np.float32: 1e-4, np.float16: 5e-3}
 
@@ -88,16 +90,23 @@ def test_attention(interpret, time, left, right, size, dtype):
 
 @pytest.mark.parametrize("capability", [89, 90])
 @pytest.mark.parametrize("precision", ["fp16", "fp32"])
-@pytest.mark.parametrize(("width", "window", "time"), [(512, 63, 512), (768, 199, 128), (512, 32, 1)])
-def test_compiles_without_spills_to_the_parameters_that_tensorrt_passes(capability, precision, width, window, time):
+@pytest.mark.parametrize(("width", "window"), [(512, 63), (768, 199), (512, 32)])
+def test_compiles_to_ptx_that_tensorrt_takes(capability, precision, width, window):
     size = width // 8
     for launch, inputs, outputs in (
-        (scan.plan((1, time, width), (8, width), lyric=width == 512), 8, 2),
-        (attention.plan((1, time, 8, size), (1, time + window - 1, 4, size), scale=size**-0.5), 5, 1),
+        (scan.plan(batch=1, time=9, a_shape=(8, width), lyric=width == 512), 8, 2),
+        (attention.plan(batch=1, time=9, groups=4, table_shape=(8, window, size), scale=size**-0.5), 5, 1),
     ):
         kernel = compile_kernel(launch, [precision] * (inputs + outputs), capability)
-        parameters = re.findall(r"\.param \.(\w+)", kernel.ptx.split(".entry")[1].split(")")[0])
-        assert parameters == ["u64"] * inputs + ["u32"] * len(launch.scalars) + ["u64"] * outputs
-        assert (kernel.spilled_bytes, kernel.cubin[:4]) == (0, b"\x7fELF")
-        assert f".reqntid {kernel.threads}" in kernel.ptx
+        block = [kernel.threads, 1, 1]
+        assert_tensorrt_takes(kernel.ptx.encode(), kernel.name, inputs=inputs, scalars=1, outputs=outputs, block=block)
         assert ("mma" in kernel.ptx) == (kernel.name == "windowed_attention")
+
+
+def test_aligned_tensors_are_loaded_several_values_at_a_time():
+    for launch, types in (
+        (scan.plan(batch=1, time=9, a_shape=(8, 512), lyric=True), ["fp32"] * 10),
+        (attention.plan(batch=1, time=9, groups=4, table_shape=(8, 63, 64), scale=0.1), ["fp16"] * 6),
+    ):
+        assert re.search(r"ld\.global\S*\.v[24]", compile_kernel(launch, types, 89).ptx)
+        assert not re.search(r"ld\.global\S*\.v[24]", compile_kernel(replace(launch, aligned=()), types, 89).ptx)

@@ -1,10 +1,12 @@
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import TensorProto
 
 from emg2speech_engines.graph import GraphError
-from emg2speech_engines.specialize import in_half_precision, with_fixed_shape
+from emg2speech_engines.half_precision import in_half_precision, with_gpu_rounding
+from emg2speech_engines.specialize import fix_shape
 
 
 def input_types(model):
@@ -41,7 +43,43 @@ def test_a_weight_too_large_for_fp16_is_refused(small_bundle):
 
 
 def test_a_fixed_graph_has_no_free_dimension(small_bundle):
-    graph = with_fixed_shape(onnx.load(small_bundle / "encoder.onnx"), 48).graph
+    model = onnx.load(small_bundle / "encoder.onnx")
+    fix_shape(model, 48)
+    graph = model.graph
     shapes = {v.name: [d.dim_value for d in v.type.tensor_type.shape.dim] for v in (*graph.input, *graph.output)}
     assert shapes["output"] == [1, 48, 80]
     assert all(all(shape) for shape in shapes.values())
+
+
+def parsed(body, weights):
+    header = '<ir_version: 10, opset_import: ["" : 20]> g (float[1, 2, 2] x) => (float[1, n, 2] y)'
+    return onnx.parser.parse_model(f"{header} <{weights}> {{ {body} }}")
+
+
+def output_of(model, x):
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": np.float32(x)})[0]
+
+
+@pytest.mark.parametrize(
+    "after_a_product",
+    [
+        'y = Resize (p, "", scales)',
+        """go = Constant <value = bool {1}> ()
+        y = If (go) <then_branch = a () => (float[1, 2, 2] t) { t = MatMul (p, other) },
+                     else_branch = b () => (float[1, 2, 2] e) { e = Neg (p) }>""",
+    ],
+)
+def test_what_must_be_fp32_stays_so(after_a_product):
+    weights = "float[2, 2] w = {1, 2, 3, 4}, float[2, 2] other = {0, 1, 1, 0}, float[3] scales = {1, 2, 1}"
+    model = parsed(f"p = MatMul (x, w) {after_a_product}", weights)
+    half = in_half_precision(model)
+    onnx.checker.check_model(half, full_check=True)
+    x = [[[1, 2], [3, 5]]]
+    np.testing.assert_array_equal(output_of(with_gpu_rounding(half), x), output_of(model, x))
+
+
+def test_on_a_cpu_it_rounds_and_overflows_as_on_a_gpu():
+    weights = "float[2, 2] up = {1000, 0, 0, 1}, float[2, 2] down = {0.001, 0, 0, 1}"
+    half = in_half_precision(parsed("p = MatMul (x, up) y = MatMul (p, down)", weights))
+    (found,) = output_of(with_gpu_rounding(half), [[[100, 1], [0, 2049]]])
+    assert (found[0, 0], found[1, 1]) == (np.inf, 2048)

@@ -7,30 +7,31 @@ import torch
 from benchmarks import subjects
 from emg2speech import Recording, Synthesizer
 from emg2speech.backends.cpu import cpu_runner
-from emg2speech.backends.engine_files import fixed_sizes
+from emg2speech.backends.fixed_sizes import fixed_sizes
 from emg2speech.bundle import Bundle
 from emg2speech.conditioning import model_input
 from emg2speech_export.bundling import write_bundle
 from emg2speech_export.checkpoints.recognize import load_vocoder
-from emg2speech_export.targets import build_for
+from emg2speech_export.targets import ladder_to
 from emg2speech_export.torch_graph import reference
 from tests.support import run_frames, small_checkpoint, snr_db
 
 
 def assert_engines(folder, stage):
-    engines = stage.engines
-    assert tuple(engine.frames for engine in engines) == fixed_sizes(stage, live=False) != ()
-    for engine in engines:
+    sizes = fixed_sizes(stage, files=True, live=False)
+    assert {engine.graph: engine.sizes for engine in stage.engines} == sizes
+    weights = (folder / f"{stage.name}.weights").stat().st_size
+    for engine in stage.engines:
         assert (engine.build.compute_capability, engine.build.precision) == (89, "fp16")
-        # Half-precision weights at the least.
-        assert (folder / engine.file).stat().st_size > 0.45 * (folder / f"{stage.name}.weights").stat().st_size
+        # One copy of the weights in half precision, and not one for each length.
+        assert 0.45 * weights < (folder / engine.file).stat().st_size < 1.5 * weights
 
 
 @pytest.mark.parametrize("family", ["gaddy", "cs-ets", "cgs-ets"])
 def test_encoder(family, tmp_path):
     pytest.importorskip("tensorrt_rtx")
     checkpoint, out = subjects.full_size(family), tmp_path / family
-    assert_engines(out, write_bundle(checkpoint, None, out, build=build_for("rtx4090")).stages[0])
+    assert_engines(out, write_bundle(checkpoint, None, out, ladder=ladder_to("rtx4090")).stages[0])
     with Synthesizer(out) as synth:
         for seconds, count in ((0.035, 1), (1.185, 100), (60, 5166)):
             emg = Recording(subjects.recording(seconds))
@@ -45,7 +46,7 @@ def test_real_v1_equals_the_authors_generator(real_v1, demo, hello, tmp_path):
     with torch.no_grad():
         expected = subjects.upstream_v1()(torch.from_numpy(speech).T[None]).numpy().ravel()
     assert snr_db(reference(vocoder, speech).ravel(), expected) >= 60
-    write_bundle(small_checkpoint("gaddy", layers=1), vocoder, out, build=build_for("rtx4090"))
+    write_bundle(small_checkpoint("gaddy", layers=1), vocoder, out, ladder=ladder_to("rtx4090"))
     stage = Bundle.open(out).manifest.stages[1]
     assert_engines(out, stage)
     assert snr_db(run_frames(cpu_runner(stage, out, threads=1), speech).ravel(), expected) >= 60

@@ -59,7 +59,7 @@ def test_its_limits_are_stated(exported, hello):
 
 
 def test_it_builds_for_the_rtx_4090_and_runs_unpadded(exported, tmp_path, monkeypatch, hello):
-    stand_in = pytest.importorskip("tests.gpu_stand_in")
+    stand_in = pytest.importorskip("tests.gpu_stand_in.machine")
     succeeds(cli.main, exported[1], "-o", tmp_path / "real", "--target", "rtx4090")
     (engine,) = Bundle.open(tmp_path / "real").manifest.stages[0].engines
     assert (engine.frames, engine.build.compute_capability, engine.build.plugins) == (861, 89, False)
@@ -70,6 +70,32 @@ def test_it_builds_for_the_rtx_4090_and_runs_unpadded(exported, tmp_path, monkey
                 np.abs(synth.spectrogram(emg) - Synthesizer(exported[1], engine="cpu").spectrogram(emg)).mean() < 0.03
             )
         assert synth.synthesize(hello).duration_seconds > 1
+
+
+class Recurrent(nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        self.front = nn.Conv1d(8, 16, 40, stride=8)  # So it needs five frames.
+        self.recurrent = kind(16, 16, batch_first=True)
+        self.head = nn.Linear(16, 80)
+
+    def forward(self, emg):
+        return self.head(self.recurrent(self.front(emg.mT).mT)[0])
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_a_recurrent_module_builds_in_fp16_from_its_shortest_input(kind, tmp_path, monkeypatch, hello):
+    stand_in = pytest.importorskip("tests.gpu_stand_in.machine")
+    voice = tmp_path / "voice"
+    emg2speech_export.export(Recurrent(kind), voice, input=SPEC, example=HELLO, max_seconds=4)
+    succeeds(cli.main, voice, "--target", "rtx4090")
+    assert Bundle.open(voice).manifest.stages[0].engines[0].build.precision == "fp16"
+    assert list(tmp_path.iterdir()) == [voice]
+
+    gpu = stand_in.StandInGpu(monkeypatch)
+    with Synthesizer(voice, engine="tensorrt", cache_dir=tmp_path / "cache") as synth:
+        assert np.abs(synth.spectrogram(hello) - Synthesizer(voice, engine="cpu").spectrogram(hello)).mean() < 0.03
+    assert [job.profiles for job in gpu.built] == [((5, 344),)]
 
 
 class Branching(nn.Linear):
@@ -95,10 +121,8 @@ def test_the_demo_builds_for_the_rtx_4090(tmp_path):
     pytest.importorskip("tensorrt_rtx")
     succeeds(cli.main, Bundle.open("demo").folder, "-o", tmp_path / "demo", "--target", "sm89")
     encoder, vocoder = Bundle.open(tmp_path / "demo").manifest.stages
-    assert [(engine.frames, engine.build.precision) for engine in (encoder.engines[0], vocoder.engines[0])] == [
-        (1, "fp16"),
-        (1, "fp32"),
-    ]
+    found = [(engine.sizes[0], engine.build.precision) for engine in (*encoder.engines, *vocoder.engines)]
+    assert found == [(1, "fp16"), (1, "fp32")]
 
 
 def test_targets_that_cannot_be_built(small_bundle):

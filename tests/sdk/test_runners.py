@@ -17,7 +17,7 @@ from emg2speech.manifest import Whole
 from emg2speech.runners import Cursor
 from emg2speech_engines.graph import FixedShapes
 from emg2speech_engines.onnx_runtime import CpuGraph
-from emg2speech_engines.specialize import with_fixed_shape
+from emg2speech_engines.specialize import fix_shape
 from emg2speech_export.parts import vocoder_part
 from emg2speech_export.synthetic import synthetic_emg, synthetic_mel
 from emg2speech_export.torch_graph import reference
@@ -35,9 +35,10 @@ def pushed(runner, frames, pieces):
 
 
 def runners_of(stage, folder, sizes, scratch):
-    model = onnx.load(folder / stage.portable.file)
     for size in sizes:
-        onnx.save(with_fixed_shape(model, size), scratch / f"{size}.onnx")
+        model = onnx.load(folder / stage.portable.file)
+        fix_shape(model, size)
+        onnx.save(model, scratch / f"{size}.onnx")
     fixed = FixedShapes({size: CpuGraph(scratch / f"{size}.onnx", threads=1) for size in sizes})
     small_blocks = msgspec.structs.replace(stage, block_frames=17)
     return [

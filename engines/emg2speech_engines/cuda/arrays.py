@@ -4,23 +4,19 @@ import math
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from emg2speech_engines.cuda.device import FLOAT_BYTES, Device, Floats
 from emg2speech_engines.graph import Array
-
-if TYPE_CHECKING:
-    from emg2speech_engines.cuda.device import Device
-
-_FLOAT = 4
 
 
 class _Block:
     """Device memory that returns to the device's spares when nothing refers to it."""
 
-    def __init__(self, device: "Device", floats: int) -> None:
+    def __init__(self, device: Device, floats: int) -> None:
         self.address = device.allocate(floats)
         weakref.finalize(self, device.recycle, self.address, floats)
 
@@ -31,34 +27,44 @@ class _Stretch:
     start: int
     size: int
 
+    @property
+    def address(self) -> int:
+        return self.block.address + FLOAT_BYTES * self.start
+
+    def __getitem__(self, span: slice) -> "_Stretch":
+        return _Stretch(self.block, self.start + span.start, span.stop - span.start)
+
 
 class DeviceArray:
     """(1, time, ...) float32, as consecutive stretches of device memory or of flat host arrays."""
 
-    def __init__(self, device: "Device", shape: tuple[int, ...], parts: Sequence[_Stretch | NDArray[Any]]) -> None:
-        self.shape, self._device, self._parts = shape, device, parts
+    def __init__(self, device: Device, shape: tuple[int, ...], parts: Sequence[_Stretch | Floats]) -> None:
+        self.shape = shape
+        self._device = device
+        self._parts = parts
 
     @classmethod
-    def snapshot(cls, device: "Device", address: int, shape: tuple[int, ...]) -> "DeviceArray":
+    def snapshot(cls, device: Device, address: int, shape: tuple[int, ...]) -> "DeviceArray":
         """Queue a copy of an engine's buffer, which its next run will overwrite."""
-        block = _Block(device, size := math.prod(shape))
+        size = math.prod(shape)
+        block = _Block(device, size)
         device.copy(block.address, address, size)
         return cls(device, shape, [_Stretch(block, 0, size)])
 
     @classmethod
-    def of(cls, device: "Device", array: Array) -> "DeviceArray":
+    def of(cls, device: Device, array: Array) -> "DeviceArray":
         return array if isinstance(array, cls) else cls(device, array.shape, [array.ravel()])
 
     def __getitem__(self, index: tuple[slice, slice]) -> "DeviceArray":
-        frames, width = range(self.shape[1])[index[1]], math.prod(self.shape[2:])
-        start, stop = frames.start * width, (frames.start + len(frames)) * width
-        parts: list[_Stretch | NDArray[Any]] = []
-        for part in self._parts:
-            if (low := max(start, 0)) < (high := min(stop, part.size)):
-                parts.append(
-                    _Stretch(part.block, part.start + low, high - low) if isinstance(part, _Stretch) else part[low:high]
-                )
-            start, stop = start - part.size, stop - part.size
+        frames = range(self.shape[1])[index[1]]
+        width = math.prod(self.shape[2:])
+        start = frames.start * width
+        stop = start + len(frames) * width
+        parts: list[_Stretch | Floats] = []
+        for offset, part in self._placed():
+            span = slice(max(start - offset, 0), min(stop - offset, part.size))
+            if span.start < span.stop:
+                parts.append(part[span])
         return DeviceArray(self._device, (1, len(frames), *self.shape[2:]), parts)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> "DeviceArray":
@@ -68,29 +74,25 @@ class DeviceArray:
         shape = (1, sum(array.shape[1] for array in arrays), *self.shape[2:])
         return DeviceArray(self._device, shape, [part for array in arrays for part in array._parts])
 
-    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[np.float32]:
-        out, offset = np.empty(math.prod(self.shape), np.float32), 0
-        with self._device.active():
-            for part in self._parts:
-                if isinstance(part, _Stretch):
-                    out[offset : offset + part.size] = self._device.download(_address(part), part.size)
-                else:
-                    out[offset : offset + part.size] = part
-                offset += part.size
+    def __array__(self, dtype: object = None, copy: object = None) -> Floats:
+        out = np.empty(math.prod(self.shape), np.float32)
+        for offset, part in self._placed():
+            if isinstance(part, _Stretch):
+                self._device.download(part.address, out[offset : offset + part.size])
+            else:
+                out[offset : offset + part.size] = part
         return out.reshape(self.shape)
 
-    def write_to(self, address: int, staging: NDArray[np.float32]) -> None:
-        """Queue a copy into an engine's buffer. Host parts pass through `staging`, its flat pinned twin."""
-        offset = 0
-        for part in self._parts:
+    def write_to(self, address: int) -> None:
+        """Queue a copy into an engine's buffer."""
+        for offset, part in self._placed():
+            target = address + FLOAT_BYTES * offset
             if isinstance(part, _Stretch):
-                source = _address(part)
+                self._device.copy(target, part.address, part.size)
             else:
-                staging[offset : offset + part.size] = part
-                source = staging[offset:].ctypes.data
-            self._device.copy(address + _FLOAT * offset, source, part.size)
-            offset += part.size
+                self._device.upload(target, part)
 
-
-def _address(stretch: _Stretch) -> int:
-    return stretch.block.address + _FLOAT * stretch.start
+    def _placed(self) -> list[tuple[int, _Stretch | Floats]]:
+        """Each part that is not empty, with where it starts."""
+        offsets = accumulate((part.size for part in self._parts), initial=0)
+        return [(offset, part) for offset, part in zip(offsets, self._parts, strict=False) if part.size]

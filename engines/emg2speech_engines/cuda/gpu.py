@@ -6,17 +6,36 @@ from dataclasses import dataclass
 
 from emg2speech_engines.graph import GraphError
 
-_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
+# CUdevice_attribute
+_CAPABILITY_MAJOR = 75
+_CAPABILITY_MINOR = 76
+_OLDEST_CUDA = 12
+_FIRST_DRIVER_FOR_CUDA = {12: "R525", 13: "R580"}
 
 
 @dataclass(frozen=True)
 class Gpu:
     name: str
     compute_capability: int  # 89 for an RTX 4090.
-    driver_cuda: str  # The newest CUDA that the driver supports.
+    driver_cuda: tuple[int, int]  # The newest CUDA that the driver supports.
 
     def __str__(self) -> str:
-        return f"{self.name} (sm_{self.compute_capability}, driver for CUDA {self.driver_cuda})"
+        major, minor = self.driver_cuda
+        return f"{self.name} (sm_{self.compute_capability}, driver for CUDA {major}.{minor})"
+
+    def require_cuda(self, package: str, cuda: int, *, older_build: str) -> None:
+        """Raise if the driver is too old for a package built for that major version of CUDA.
+
+        `older_build` says how to install the package's build for CUDA 12.
+        """
+        major, minor = self.driver_cuda
+        cuda = max(cuda, _OLDEST_CUDA)
+        if major >= cuda:
+            return
+        remedy = f"Update the NVIDIA driver to {_FIRST_DRIVER_FOR_CUDA.get(cuda, 'its newest release')} or later"
+        if major >= _OLDEST_CUDA:
+            remedy += f", or {older_build}"
+        raise GraphError(f"{package} needs CUDA {cuda}, but the driver is for CUDA {major}.{minor}. {remedy}")
 
 
 def driver_library() -> ctypes.CDLL:
@@ -44,5 +63,20 @@ def find_gpu() -> Gpu:
             f"the NVIDIA driver finds no usable GPU (CUDA error {status}). Check nvidia-smi and CUDA_VISIBLE_DEVICES"
         )
     return Gpu(
-        name.value.decode(), 10 * major.value + minor.value, f"{version.value // 1000}.{version.value % 1000 // 10}"
+        name=name.value.decode(),
+        compute_capability=10 * major.value + minor.value,
+        driver_cuda=(version.value // 1000, version.value % 1000 // 10),
     )
+
+
+def gpu_if_any() -> Gpu | None:
+    try:
+        return find_gpu()
+    except GraphError:
+        return None
+
+
+def needs_cuda_12_builds() -> bool:
+    """The default packages are for CUDA 13."""
+    gpu = gpu_if_any()
+    return gpu is not None and gpu.driver_cuda[0] <= _OLDEST_CUDA

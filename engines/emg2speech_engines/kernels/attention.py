@@ -3,19 +3,30 @@
 import triton
 import triton.language as tl
 
-from emg2speech_engines.kernels.launch import Launch
+from emg2speech_engines.kernels.launch import Launch, Length
 
 _BLOCK = 16  # The smallest tile of a tensor core.
 _WIDEST_PART = 32  # Of a head. More fp32 features at once would spill registers.
 
 
-def plan(q_shape: tuple[int, ...], k_shape: tuple[int, ...], *, scale: float) -> Launch:
-    (batch, time, heads, size), (_, keys, groups, _) = q_shape, k_shape
-    sizes = {"WINDOW": keys - time + 1, "HEADS": heads, "GROUPS": groups, "SIZE": size}
+def plan(*, batch: int, time: Length, groups: int, table_shape: tuple[int, ...], scale: float) -> Launch:
+    heads, window, size = table_shape
     width = max(_BLOCK, triton.next_power_of_2(size))
-    blocks = {"BLOCK": _BLOCK, "BLOCK_D": width, "PART": min(width, _WIDEST_PART)}
     return Launch(
-        windowed_attention, (triton.cdiv(time, _BLOCK), heads, batch), (time,), {"SCALE": scale} | sizes | blocks
+        kernel=windowed_attention,
+        grid=((time + (_BLOCK - 1)) // _BLOCK, heads, batch),
+        scalars=(time,),
+        constants={
+            "SCALE": scale,
+            "WINDOW": window,
+            "HEADS": heads,
+            "GROUPS": groups,
+            "SIZE": size,
+            "BLOCK": _BLOCK,
+            "BLOCK_D": width,
+            "PART": min(width, _WIDEST_PART),
+        },
+        aligned=("q_ptr", "k_ptr", "v_ptr", "table_ptr", "y_ptr"),
     )
 
 

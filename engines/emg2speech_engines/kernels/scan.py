@@ -3,18 +3,30 @@
 import triton
 import triton.language as tl
 
-from emg2speech_engines.kernels.launch import Launch
+from emg2speech_engines.kernels.launch import Launch, Length
 
 _TILE = 2048  # Time steps * states * channels that one program holds in registers.
 _CHANNELS = 8
+_MOST_STEPS = 32
 
 
-def plan(x_shape: tuple[int, ...], a_shape: tuple[int, ...], *, lyric: bool) -> Launch:
-    (batch, time, inner), states = x_shape, a_shape[0]
+def plan(*, batch: int, time: Length, a_shape: tuple[int, ...], lyric: bool) -> Launch:
+    states, inner = a_shape
     block_n = triton.next_power_of_2(states)
-    block_t = min(triton.next_power_of_2(time), max(1, _TILE // (block_n * _CHANNELS)))
-    sizes = {"INNER": inner, "STATES": states, "BLOCK_T": block_t, "BLOCK_N": block_n, "BLOCK_D": _CHANNELS}
-    return Launch(selective_scan, (triton.cdiv(inner, _CHANNELS), batch, 1), (time,), {"LYRIC": lyric} | sizes)
+    return Launch(
+        kernel=selective_scan,
+        grid=(triton.cdiv(inner, _CHANNELS), batch, 1),
+        scalars=(time,),
+        constants={
+            "LYRIC": lyric,
+            "INNER": inner,
+            "STATES": states,
+            "BLOCK_T": min(_MOST_STEPS, max(1, _TILE // (block_n * _CHANNELS))),
+            "BLOCK_N": block_n,
+            "BLOCK_D": _CHANNELS,
+        },
+        aligned=("x_ptr", "dt_ptr", "z_ptr", "y_ptr"),
+    )
 
 
 @triton.jit

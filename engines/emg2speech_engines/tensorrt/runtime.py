@@ -2,120 +2,158 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from emg2speech_engines.cuda.arrays import DeviceArray
-from emg2speech_engines.cuda.device import Device
+from emg2speech_engines.cuda.device import FLOAT_BYTES, Device
 from emg2speech_engines.graph import INPUT, OUTPUT, Arrays, GraphError
 from emg2speech_engines.tensorrt import libraries
 
 
-@cache
-def _logger(trt: Any) -> Any:
-    """Keeps the errors, since TensorRT's calls say only that they failed. TensorRT allows one logger a process."""
+@dataclass
+class _Profile:
+    """An execution context of its own for each, since plugins leak when a context's shapes change."""
 
-    class Logger(trt.ILogger):  # type: ignore[misc]
-        def __init__(self) -> None:
-            trt.ILogger.__init__(self)
-            self.errors: list[str] = []
-
-        def log(self, severity: Any, message: str) -> None:
-            if int(severity) <= int(trt.ILogger.Severity.ERROR):
-                self.errors.append(message)
-
-    return Logger()
+    context: Any
+    shapes: dict[str, tuple[int, ...]]
+    replay: Callable[[], None] | None = None
 
 
 class TensorRtGraph:
-    """One engine with its buffers, at a fixed shape under a CUDA graph, or at any length up to its profile's.
+    """One engine: at each of a few fixed lengths under a CUDA graph, or at any length that its one profile allows.
 
-    TensorRT-RTX compiles kernels on first load. Give `kernel_cache` what `save_kernels` got the last time.
+    TensorRT-RTX compiles kernels as it goes. Give `kernel_cache` what `save_kernels` got the last time.
     """
 
-    sizes: tuple[int, ...] = ()
     batches = False
 
     def __init__(
         self, device: Device, library: str, path: Path, *, kernel_cache: bytes, save_kernels: Callable[[bytes], None]
     ) -> None:
-        trt = libraries.load(library)
-        self._device, self._path, self._logger = device, path, _logger(trt)
+        self._trt = libraries.load(library)
+        self._logger = libraries.logger_of(self._trt)
+        self._device = device
+        self._is_rtx = library == libraries.RTX
+        self._save_kernels = save_kernels
         # TensorRT's objects must go in the reverse order of their making, and before the CUDA context does.
         self._objects: list[Any] = []
+        self._profiles: dict[int, _Profile] = {}
+        self._kernels: Any = None
+        self.capture_failure: str | None = None  # Why a length runs without a CUDA graph.
         with device.active():
             device.on_close(self._release)
-            runtime = self._keep(trt.Runtime(self._logger), "start")
-            engine = self._keep(runtime.deserialize_cuda_engine(path.read_bytes()), "load")
-            kernels = None
-            if library == libraries.RTX:
-                config = self._keep(engine.create_runtime_config(), "configure")
-                kernels = self._keep(config.create_runtime_cache(), "configure")
-                if kernel_cache:
-                    kernels.deserialize(kernel_cache)  # It ignores a cache from another driver or GPU.
-                self._require(config.set_runtime_cache(kernels), "configure")
-                self._keep(engine.create_execution_context(config), "prepare")
-            else:
-                self._keep(engine.create_execution_context(), "prepare")
-            self._bind(trt, engine)
-            self._launch = self._captured() or self._enqueue
-            if kernels is not None:
-                save_kernels(bytes(kernels.serialize()))
+            self._load(path, kernel_cache)
+            self._bind()
+            for size in self.sizes:
+                self._capture(self._profiles[size])
+            self._keep_kernels()
 
     def run(self, inputs: Arrays) -> Arrays:
+        frames = inputs[INPUT].shape[1]
         with self._device.active():
-            if self._dynamic:
-                self._require(self._context.set_input_shape(INPUT, inputs[INPUT].shape), "take this length in")
-            if any(inputs[name].shape != self._shape(name) for name in self._staging):
-                raise GraphError(f"{self._path.name} was not built for an input of shape {inputs[INPUT].shape}.")
-            # The last run may still be reading the pinned buffers.
-            self._device.wait()
-            for name, staging in self._staging.items():
-                DeviceArray.of(self._device, inputs[name]).write_to(self._addresses[name], staging)
-            self._launch()
-            outputs = self._addresses.keys() - self._staging.keys()
+            profile = self._profiles.get(frames) if self.sizes else self._resized(frames)
+            if profile is None or any(inputs[name].shape != profile.shapes[name] for name in self._inputs):
+                raise GraphError(f"The engine was not built for an input of shape {inputs[INPUT].shape}.")
+            for name in self._inputs:
+                DeviceArray.of(self._device, inputs[name]).write_to(self._addresses[name])
+            if profile.replay:
+                profile.replay()
+            else:
+                self._enqueue(profile)
             return {
-                name: DeviceArray.snapshot(self._device, self._addresses[name], self._shape(name)) for name in outputs
+                name: DeviceArray.snapshot(self._device, self._addresses[name], profile.shapes[name])
+                for name in self._outputs
             }
 
-    @property
-    def _context(self) -> Any:
-        return self._objects[-1]
+    def _load(self, path: Path, kernel_cache: bytes) -> None:
+        runtime = self._keep(self._trt.Runtime(self._logger), "start")
+        engine = self._keep(runtime.deserialize_cuda_engine(path.read_bytes()), "load")
+        names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
+        self._require(OUTPUT in names, "find the output of")
+        self._inputs = {
+            name: tuple(engine.get_tensor_shape(name))
+            for name in names
+            if engine.get_tensor_mode(name) == self._trt.TensorIOMode.INPUT
+        }
+        self._outputs = [name for name in names if name not in self._inputs]
+        self._scratch_bytes = engine.device_memory_size_v2
 
-    def _bind(self, trt: Any, engine: Any) -> None:
-        self._dynamic = -1 in tuple(engine.get_tensor_shape(INPUT))
-        if self._dynamic:
-            longest = engine.get_tensor_profile_shape(INPUT, 0)[2]
-            self._require(self._context.set_input_shape(INPUT, longest), "prepare")
-        self._addresses: dict[str, int] = {}
-        self._staging: dict[str, np.ndarray] = {}
-        for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
-            floats = math.prod(self._shape(name))
-            self._addresses[name] = self._device.allocate(floats)
-            self._require(self._context.set_tensor_address(name, self._addresses[name]), "bind")
-            if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT:
-                self._staging[name] = self._device.pinned(floats)
-        self._require(OUTPUT in self._addresses, "find the output of")
+        ranges = [engine.get_tensor_profile_shape(INPUT, index) for index in range(engine.num_optimization_profiles)]
+        self.sizes = tuple(most[1] for least, _, most in ranges if least[1] == most[1])
+        settings = self._context_settings(engine, kernel_cache)
+        for index, (_, _, most) in enumerate(ranges):
+            context = self._keep(engine.create_execution_context(settings), "prepare")
+            self._require(context.set_optimization_profile_async(index, int(self._device.stream)), "prepare")
+            self._profiles[most[1]] = _Profile(context, self._set_length(context, most[1]))
 
-    def _captured(self) -> Callable[[], None] | None:
-        if self._dynamic:
-            return None
+    def _context_settings(self, engine: Any, kernel_cache: bytes) -> Any:
+        """By default each context would allocate the scratch memory of the largest profile."""
+        shared_scratch = self._trt.ExecutionContextAllocationStrategy.USER_MANAGED
+        if not self._is_rtx:
+            return shared_scratch
+        config = self._keep(engine.create_runtime_config(), "configure")
+        config.set_execution_context_allocation_strategy(shared_scratch)
+        if self.sizes:  # Or a CUDA graph would keep the general kernels, which run until the specialised are ready.
+            eager = self._trt.DynamicShapesKernelSpecializationStrategy.EAGER
+            config.dynamic_shapes_kernel_specialization_strategy = eager
+        self._kernels = self._keep(config.create_runtime_cache(), "configure")
+        if kernel_cache:
+            self._kernels.deserialize(kernel_cache)  # It ignores a cache from another driver or GPU.
+        self._require(config.set_runtime_cache(self._kernels), "configure")
+        return config
+
+    def _bind(self) -> None:
+        """The profiles take turns on one stream, so they share their buffers and their scratch memory."""
+        profiles = self._profiles.values()
+        needs = [profile.context.update_device_memory_size_for_shapes() for profile in profiles]
+        scratch_bytes = max(FLOAT_BYTES, self._scratch_bytes, *needs)
+        scratch = self._device.reserve(scratch_bytes)
+        self._addresses = {
+            name: self._device.reserve(FLOAT_BYTES * max(math.prod(profile.shapes[name]) for profile in profiles))
+            for name in (*self._inputs, *self._outputs)
+        }
+        for profile in profiles:
+            profile.context.set_device_memory(scratch, scratch_bytes)
+            for name, address in self._addresses.items():
+                self._require(profile.context.set_tensor_address(name, address), "bind")
+
+    def _capture(self, profile: _Profile) -> None:
         # The first run allocates and compiles, which a capture must not include.
-        for name, staging in self._staging.items():
-            staging.fill(0)
-            self._device.copy(self._addresses[name], staging.ctypes.data, len(staging))
-        self._enqueue()
+        for name in self._inputs:
+            self._device.upload(self._addresses[name], np.zeros(math.prod(profile.shapes[name]), np.float32))
+        self._enqueue(profile)
         self._device.wait()
-        return self._device.record(lambda: bool(self._context.execute_async_v3(int(self._device.stream))))
+        if self._is_rtx and not profile.context.is_stream_capturable(int(self._device.stream)):
+            self.capture_failure = "TensorRT-RTX says that it cannot be captured"
+            return
+        try:
+            profile.replay = self._device.record(partial(self._enqueue, profile))
+        except GraphError as error:
+            self.capture_failure = str(error)
 
-    def _enqueue(self) -> None:
-        self._require(self._context.execute_async_v3(int(self._device.stream)), "run")
+    def _resized(self, frames: int) -> _Profile:
+        (profile,) = self._profiles.values()
+        profile.shapes = self._set_length(profile.context, frames)
+        return profile
 
-    def _shape(self, name: str) -> tuple[int, ...]:
-        return tuple(self._context.get_tensor_shape(name))
+    def _set_length(self, context: Any, frames: int) -> dict[str, tuple[int, ...]]:
+        """Returns every tensor's shape."""
+        for name, shape in self._inputs.items():
+            if -1 in shape:
+                accepted = context.set_input_shape(name, libraries.at_length(shape, frames))
+                self._require(accepted, f"give {frames} frames to")
+        shapes = {name: tuple(context.get_tensor_shape(name)) for name in (*self._inputs, *self._outputs)}
+        if any(-1 in shape for shape in shapes.values()):
+            raise GraphError("the shape of its output depends on the values of its input")
+        return shapes
+
+    def _enqueue(self, profile: _Profile) -> None:
+        self._require(profile.context.execute_async_v3(int(self._device.stream)), "run")
 
     def _keep(self, made: Any, action: str) -> Any:
         self._require(made is not None, action)
@@ -123,10 +161,19 @@ class TensorRtGraph:
         return made
 
     def _require(self, succeeded: bool, action: str) -> None:
-        errors, self._logger.errors = self._logger.errors, []
+        cause = self._logger.take_cause()
         if not succeeded:
-            raise GraphError(f"TensorRT cannot {action} {self._path.name}: {errors[0] if errors else 'no cause given'}")
+            raise GraphError(f"TensorRT cannot {action} the engine: {cause}")
+
+    def _keep_kernels(self) -> None:
+        serialized = None if self._kernels is None else self._kernels.serialize()
+        if serialized is not None:
+            self._save_kernels(bytes(serialized))
 
     def _release(self) -> None:
+        self._keep_kernels()
+        self._kernels = None
+        for profile in self._profiles.values():
+            profile.context = None
         while self._objects:
             self._objects.pop()

@@ -1,7 +1,7 @@
-"""The kernels against PyTorch: as the plugins' cubins for correctness, and compiled just in time for speed."""
+"""The kernels against PyTorch, for correctness and for speed. Both launch the PTX that the plugins hand to TensorRT."""
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from emg2speech_engines.kernels.launch import Launch
 from emg2speech_export.models import operators
 
 _LIMITS = {torch.float32: 1e-4, torch.float16: 5e-3}  # The largest error over the largest value.
-_TIMED_FRAMES = 512
+_TIMED_FRAMES = 448  # What five seconds are padded to.
 
 
 @dataclass(frozen=True)
@@ -44,64 +44,76 @@ def attention_inputs(time: int, size: int, window: int) -> list[Tensor]:
     return [q, k, v, mask, torch.randn(8, window, size) / size]
 
 
+def scan_case(time: int, inner: int, *, lyric: bool) -> Case:
+    inputs = scan_inputs(time, inner)
+    expected = operators.selective_scan(*(x.double() for x in inputs), lyric=lyric)
+    launch = scan.plan(batch=1, time=time, a_shape=inputs[2].shape, lyric=lyric)
+    return Case(f"scan {inner} x {time}", launch, inputs, expected)
+
+
+def attention_case(time: int, size: int, window: int, dtype: torch.dtype) -> Case:
+    inputs = [x.to(dtype) for x in attention_inputs(time, size, window)]
+    _, k, *_, table = inputs
+    expected = operators.attention_in_torch(*(x.double() for x in inputs), scale=size**-0.5)
+    launch = attention.plan(batch=1, time=time, groups=k.shape[2], table_shape=table.shape, scale=size**-0.5)
+    return Case(f"attention {size} x {time} {dtype}", launch, inputs, [expected])
+
+
 def cases(lengths: Sequence[int] = (1, 333)) -> Iterator[Case]:
     """The shapes of CGS-ETS and of CS-ETS."""
     torch.manual_seed(0)
     for time in lengths:
         for inner, window, lyric in ((512, 63, True), (768, 199, False)):
-            inputs = scan_inputs(time, inner)
-            expected = operators.selective_scan(*(x.double() for x in inputs), lyric=lyric)
-            yield Case(
-                f"scan {inner} x {time}", scan.plan(inputs[0].shape, inputs[2].shape, lyric=lyric), inputs, expected
-            )
+            yield scan_case(time, inner, lyric=lyric)
             for dtype in _LIMITS:
-                inputs, scale = [x.to(dtype) for x in attention_inputs(time, inner // 8, window)], (inner // 8) ** -0.5
-                wanted = operators.attention_in_torch(*(x.double() for x in inputs), scale=scale)
-                launch = attention.plan(inputs[0].shape, inputs[1].shape, scale=scale)
-                yield Case(f"attention {inner} x {time} {dtype}", launch, inputs, [wanted])
+                yield attention_case(time, inner // 8, window, dtype)
+
+
+class PluginKernel:
+    """A case's PTX, which the driver compiles and launches with TensorRT's order of arguments."""
+
+    def __init__(self, case: Case) -> None:
+        self.inputs = [tensor.cuda().contiguous() for tensor in case.inputs]
+        self.outputs = [self.inputs[0].new_full(tensor.shape, torch.nan) for tensor in case.expected]
+        major, minor = torch.cuda.get_device_capability()
+        types = [f"fp{8 * tensor.element_size()}" for tensor in (*self.inputs, *self.outputs)]
+        kernel = compile_kernel(case.launch, types, 10 * major + minor)
+        self._shape = (*case.launch.grid, kernel.threads, 1, 1, kernel.shared_bytes)
+        self._values: list[ctypes.c_void_p | ctypes.c_int32] = [
+            *(ctypes.c_void_p(tensor.data_ptr()) for tensor in self.inputs),
+            *map(ctypes.c_int32, case.launch.scalars),
+            *(ctypes.c_void_p(tensor.data_ptr()) for tensor in self.outputs),
+        ]
+        self._driver = driver_library()
+        self._function = ctypes.c_void_p()
+        module = ctypes.c_void_p()
+        _require(self._driver.cuModuleLoadData(ctypes.byref(module), kernel.ptx.encode()))
+        _require(self._driver.cuModuleGetFunction(ctypes.byref(self._function), module, kernel.name.encode()))
+
+    def __call__(self) -> None:
+        arguments = (ctypes.c_void_p * len(self._values))(*map(ctypes.addressof, self._values))
+        stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+        _require(self._driver.cuLaunchKernel(self._function, *self._shape, stream, arguments, None))
 
 
 def check_plugin_kernels() -> dict[str, Any]:
-    errors = {case.name: (case.error(_run_as_plugin(case)), _LIMITS[case.inputs[0].dtype]) for case in cases()}
+    errors = {case.name: (case.error(_run_in_a_graph(case)), _LIMITS[case.inputs[0].dtype]) for case in cases()}
     return {"passed": all(error <= limit for error, limit in errors.values()), "errors_and_limits": errors}
 
 
-def _run_as_plugin(case: Case) -> list[Tensor]:
-    """The cubin through the driver, with TensorRT's argument order, inside a CUDA graph."""
-    inputs = [tensor.cuda().contiguous() for tensor in case.inputs]
-    outputs = [inputs[0].new_full(tensor.shape, torch.nan) for tensor in case.expected]
-    major, minor = torch.cuda.get_device_capability()
-    types = [f"fp{8 * tensor.element_size()}" for tensor in (*inputs, *outputs)]
-    kernel, driver = compile_kernel(case.launch, types, 10 * major + minor), driver_library()
-    module, function = ctypes.c_void_p(), ctypes.c_void_p()
-    _require(driver.cuModuleLoadData(ctypes.byref(module), kernel.cubin))
-    _require(driver.cuModuleGetFunction(ctypes.byref(function), module, kernel.name.encode()))
-    before, after = ([ctypes.c_void_p(tensor.data_ptr()) for tensor in side] for side in (inputs, outputs))
-    values: list[ctypes.c_void_p | ctypes.c_int32] = [*before, *map(ctypes.c_int32, case.launch.scalars), *after]
-    arguments = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-    with torch.cuda.graph(graph, stream=stream):
-        shape = (*case.launch.grid, kernel.threads, 1, 1, kernel.shared_bytes)
-        _require(driver.cuLaunchKernel(function, *shape, ctypes.c_void_p(stream.cuda_stream), arguments, None))
+def _run_in_a_graph(case: Case) -> list[Tensor]:
+    kernel = PluginKernel(case)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        kernel()
     graph.replay()
     torch.cuda.synchronize()
-    return outputs
+    return kernel.outputs
 
 
 def _require(status: int) -> None:
     if status:
         raise RuntimeError(f"CUDA error {status}")
-
-
-def scan_by_doubling(*inputs: Tensor) -> Tensor:
-    """Plain PyTorch's best scan on a GPU: a logarithmic number of steps, each over all of time."""
-    x, dt, a, b, c, d, z, state = inputs
-    step = functional.softplus(dt).unsqueeze(2)
-    decay, drive = (step * a).exp(), step * x.unsqueeze(2) * b.unsqueeze(3)
-    for reach in (1 << power for power in range((x.shape[1] - 1).bit_length())):
-        drive = drive + decay * functional.pad(drive[:, :-reach], (0, 0, 0, 0, reach, 0))
-        decay = decay * functional.pad(decay[:, :-reach], (0, 0, 0, 0, reach, 0), value=1)
-    return (((drive + decay * state.unsqueeze(1)) * c.unsqueeze(3)).sum(2) + d * x) * z * z.abs()
 
 
 def attention_by_sdpa(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, table: Tensor, *, scale: float) -> Tensor:
@@ -116,25 +128,27 @@ def attention_by_sdpa(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, table: Tens
 
 @torch.no_grad()
 def time_kernels() -> dict[str, Any]:
+    scans = {"doubling": partial(operators.scan_by_doubling, lyric=True)}
+    forms = {"blocks": operators.attention_in_torch, "sdpa": attention_by_sdpa}
+    attentions = {name: partial(form, scale=64**-0.5) for name, form in forms.items()}
+    return {
+        "scan": _race(scan_case(_TIMED_FRAMES, 512, lyric=True), scans),
+        "attention": _race(attention_case(_TIMED_FRAMES, 64, 63, torch.float16), attentions),
+    }
+
+
+def _race(case: Case, peers: Mapping[str, Callable[..., Any]]) -> dict[str, Any]:
     """Every contender is replayed as a CUDA graph, so none pays for Python."""
     from triton.testing import do_bench_cudagraph
 
-    def race(ours: Callable[..., Any], peers: dict[str, Callable[..., Any]], inputs: list[Tensor]) -> dict[str, float]:
-        peers |= {f"{name}, compiled": torch.compile(peer) for name, peer in peers.items()}
-        times = {name: do_bench_cudagraph(partial(f, *inputs)) for name, f in (peers | {"kernel": ours}).items()}
-        ratio = min(times[name] for name in peers) / times["kernel"]
-        return {f"{name} ms": time for name, time in times.items()} | {"times as fast": ratio}
-
-    forms = {"blocks": operators.attention_in_torch, "sdpa": attention_by_sdpa}
-    return {
-        "scan": race(
-            partial(operators.scan_kernel, lyric=True),
-            {"doubling": scan_by_doubling},
-            [x.cuda() for x in scan_inputs(_TIMED_FRAMES, 512)],
-        ),
-        "attention": race(
-            partial(operators.attention_kernel, scale=0.125),
-            {name: partial(form, scale=0.125) for name, form in forms.items()},
-            [x.cuda().half() for x in attention_inputs(_TIMED_FRAMES, 64, 63)],
-        ),
-    }
+    kernel = PluginKernel(case)
+    results: dict[str, Any] = {"kernel ms": do_bench_cudagraph(kernel)}
+    times = []
+    for name, peer in peers.items():
+        for title, form in ((name, peer), (f"{name}, compiled", torch.compile(peer))):
+            try:
+                times.append(do_bench_cudagraph(partial(form, *kernel.inputs)))
+                results[f"{title} ms"] = times[-1]
+            except Exception as error:  # torch.compile needs a C compiler.
+                results[f"{title} failed"] = str(error)[:200]
+    return results | {"times as fast": min(times) / results["kernel ms"]}

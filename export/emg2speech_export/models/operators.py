@@ -1,5 +1,6 @@
 """The two custom operators in PyTorch. Each call becomes one ONNX node on export, and one kernel on CUDA."""
 
+import logging
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -46,12 +47,29 @@ def selective_scan(
         return out, last
     if _takes_kernels(x):
         return scan_kernel(x, dt, a, b, c, d, z, state, lyric=lyric)
-    if x.is_cuda and (fused := _mamba_ssm_scan()) and not state.any():
+    if x.is_cuda and not dt.requires_grad:  # Its backward pass would hold every pass in memory.
+        return scan_by_doubling(x, dt, a, b, c, d, z, state, lyric=lyric)
+    fused = _mamba_ssm_scan(x.device) if x.is_cuda else None
+    if fused and not state.any():
         return scan_by_mamba_ssm(fused, x, dt, a, b, c, d, z, lyric=lyric)
     step = functional.softplus(dt)
     time_first = (tensor.transpose(0, 1).contiguous() for tensor in (step, step * x, b, c))
     read, last = _Recurrence.apply(*time_first, a, state)  # type: ignore[no-untyped-call]
     return (read.transpose(0, 1) + d * x) * activate(z, lyric=lyric), last
+
+
+def scan_by_doubling(*inputs: Tensor, lyric: bool) -> tuple[Tensor, Tensor]:
+    """Plain PyTorch's best scan on a GPU: a logarithmic number of passes, each over all of time."""
+    x, dt, a, b, c, d, z, state = inputs
+    span = functional.softplus(dt).unsqueeze(2)
+    sums = span * x.unsqueeze(2) * b.unsqueeze(3)
+    for power in range((x.shape[1] - 1).bit_length()):
+        shift = (0, 0, 0, 0, 2**power, -(2**power))
+        sums = sums + (span * a).exp() * functional.pad(sums, shift)
+        span = span + functional.pad(span, shift)
+    states = sums + (span * a).exp() * state.unsqueeze(1)
+    read = (states * c.unsqueeze(3)).sum(2)
+    return (read + d * x) * activate(z, lyric=lyric), states[:, -1]
 
 
 class _Recurrence(torch.autograd.Function):
@@ -139,21 +157,33 @@ def scan_kernel(*inputs: Tensor, lyric: bool) -> tuple[Tensor, Tensor]:
 
     x, _, a, *_, state = given = [tensor.contiguous() for tensor in inputs]
     out, last = torch.empty_like(x), torch.empty_like(state)
-    scan.plan(x.shape, a.shape, lyric=lyric)(given, (out, last))
+    scan.plan(batch=len(x), time=x.shape[1], a_shape=a.shape, lyric=lyric)(given, (out, last))
     return out, last
 
 
 def attention_kernel(*inputs: Tensor, scale: float) -> Tensor:
     from emg2speech_engines.kernels import attention
 
-    q, k, *_ = given = [tensor.to(inputs[0].dtype).contiguous() for tensor in inputs]
-    attention.plan(q.shape, k.shape, scale=scale)(given, (out := torch.empty_like(q),))
+    q, k, *_, table = given = [tensor.to(inputs[0].dtype).contiguous() for tensor in inputs]
+    out = torch.empty_like(q)
+    launch = attention.plan(batch=len(q), time=q.shape[1], groups=k.shape[2], table_shape=table.shape, scale=scale)
+    launch(given, (out,))
     return out
 
 
 def _takes_kernels(x: Tensor) -> bool:
     """The kernels have no backward pass, so training uses the PyTorch forms."""
-    return x.is_cuda and not torch.is_grad_enabled() and find_spec("triton") is not None
+    return x.is_cuda and not torch.is_grad_enabled() and _kernels_launch(x.device)
+
+
+@cache
+def _kernels_launch(device: torch.device) -> bool:
+    """Triton imports without the C compiler and Python.h that its first launch needs."""
+
+    def launch() -> None:
+        scan_kernel(*_tiny_scan(device), lyric=False)
+
+    return _works("Triton", launch)
 
 
 def scan_by_mamba_ssm(scan: Callable[..., Any], *inputs: Tensor, lyric: bool) -> tuple[Tensor, Tensor]:
@@ -166,9 +196,28 @@ def scan_by_mamba_ssm(scan: Callable[..., Any], *inputs: Tensor, lyric: bool) ->
 
 
 @cache
-def _mamba_ssm_scan() -> Callable[..., Any] | None:
-    try:
+def _mamba_ssm_scan(device: torch.device) -> Callable[..., Any] | None:
+    """mamba-ssm can import without its CUDA extension, and then fail at the call."""
+
+    def theirs() -> Callable[..., Any]:
         scan: Callable[..., Any] = import_module("mamba_ssm.ops.selective_scan_interface").selective_scan_fn
-    except ImportError:
-        return None
-    return scan
+        return scan
+
+    def launch() -> None:
+        scan_by_mamba_ssm(theirs(), *_tiny_scan(device)[:-1], lyric=False)
+
+    return theirs() if find_spec("mamba_ssm") and _works("mamba-ssm", launch) else None
+
+
+def _tiny_scan(device: torch.device) -> list[Tensor]:
+    ranks = (3, 3, 2, 3, 3, 1, 3, 3)
+    return [torch.zeros((1,) * rank, device=device) for rank in ranks]
+
+
+def _works(library: str, launch: Callable[[], None]) -> bool:
+    try:
+        launch()
+    except Exception as error:  # A compiler's, a loader's or a missing extension's.
+        logging.getLogger("emg2speech").warning("%s cannot run, so slower PyTorch code does: %s", library, error)
+        return False
+    return True

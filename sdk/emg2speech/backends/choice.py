@@ -1,5 +1,6 @@
 """Load a bundle on the engine that was asked for. Only `auto` moves on from one that cannot run."""
 
+import logging
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,8 @@ from emg2speech.pipeline import EngineChoice, Pipeline, Step
 from emg2speech.runners import Runner
 from emg2speech_engines.graph import GraphError
 
+_logger = logging.getLogger("emg2speech")
+
 
 class Backend(Protocol):
     @property
@@ -25,6 +28,8 @@ class Backend(Protocol):
 
     def runner(self, stage: Stage) -> Runner:
         """Only once the stage has passed the bundle's check."""
+
+    def warm_up(self) -> None: ...
 
 
 GPU_BACKENDS: dict[str, Callable[[Bundle, Cache, ExitStack], Backend]] = {
@@ -38,7 +43,7 @@ def load_pipeline(
     model: str | os.PathLike[str],
     engine: str,
     threads: int,
-    cache_dir: str | os.PathLike[str] | None,
+    cache: Cache | None = None,
     *,
     until: Output = "audio",
     brief: bool = False,
@@ -46,7 +51,7 @@ def load_pipeline(
     """`brief` tells `auto` that there is too little to speak to repay a slow start."""
     if engine not in ("auto", *ENGINES):
         raise EngineError(f"There is no engine named {engine!r}. Use auto, {', '.join(ENGINES)}.")
-    cache = Cache(cache_dir)
+    cache = cache or Cache()
     bundle = Bundle.open(model, verify_engines=False, cache=cache)
     passed_over: list[str] = []
     for name in ENGINES if engine == "auto" else [engine]:
@@ -58,6 +63,8 @@ def load_pipeline(
         except (GraphError, OutputError) as error:
             passed_over.append(f"{name} cannot run {bundle.name}: {str(error).rstrip('.')}")
             cause = error
+            if engine == "auto" and name == "tensorrt" and bundle.manifest.engine_files:
+                _logger.warning("The bundle's GPU engines are not used. %s.", passed_over[-1])
     raise EngineError(f"The engine {passed_over[-1]}. For more, see: emg2speech doctor") from cause
 
 
@@ -95,6 +102,17 @@ def _load(bundle: Bundle, choice: EngineChoice, auto: bool, threads: int, cache:
             if stage.output == until:
                 break
         choice = EngineChoice(engine, f"{choice.reason}; {backend.setup}") if backend else choice
-        text = (manifest.heads, manifest.lexicon, bundle.folder)
-        close = resources.pop_all().close
-        return Pipeline(bundle.name, manifest.input, manifest.preprocessing, steps, choice, close, *text, pool)
+        return Pipeline(
+            name=bundle.name,
+            input=manifest.input,
+            preprocessing=manifest.preprocessing,
+            steps=steps,
+            engine=choice,
+            close=resources.pop_all().close,
+            heads=manifest.heads,
+            lexicon=manifest.lexicon,
+            folder=bundle.folder,
+            pool=pool,
+            warm_engine=backend.warm_up if backend else lambda: None,
+            on_gpu=engine in GPU_BACKENDS,
+        )

@@ -1,21 +1,36 @@
 """onnxruntime-gpu, in fp32."""
 
 from contextlib import ExitStack
-from functools import partial
 
-from emg2speech.backends.check import check_stage, prove
+from emg2speech.backends.check import Check, Verdict
+from emg2speech.backends.fixed_sizes import longest, runner_over, sizes_in
 from emg2speech.bundle import Bundle
 from emg2speech.cache import Cache
 from emg2speech.manifest import Stage
 from emg2speech.runners import Runner
-from emg2speech_engines.onnx_runtime import CudaGraph, prepare_cuda
+from emg2speech_engines.onnx_runtime_cuda import CudaGraph, prepare_cuda
 
 
 class CudaBackend:
     def __init__(self, bundle: Bundle, cache: Cache, resources: ExitStack) -> None:
-        self._bundle, self._cache, self.setup = bundle, cache, prepare_cuda()
+        self.setup = prepare_cuda()
+        self._bundle = bundle
+        self._cache = cache
+        self._graphs: list[CudaGraph] = []
+        resources.callback(self._graphs.clear)
 
     def runner(self, stage: Stage) -> Runner:
-        graph = CudaGraph(self._bundle.folder / stage.portable.file)
-        prove(self._bundle, stage, self.setup, self._cache, partial(check_stage, stage, graph))
-        return stage.runner(graph)
+        bundle = self._bundle
+        sizes = sizes_in(bundle.manifest, stage)
+        graphs = {
+            file: CudaGraph(bundle.folder / file, sizes=lengths, longest=longest(stage, lengths))
+            for file, lengths in sizes.items()
+        }
+        verdict = Verdict(bundle, stage, f"{self.setup} {sizes}", self._cache)
+        verdict.prove(lambda: Check.of(bundle, stage).every_shape(graphs))
+        self._graphs += graphs.values()
+        return runner_over(stage, graphs)
+
+    def warm_up(self) -> None:
+        for graph in self._graphs:
+            graph.warm_up()

@@ -1,15 +1,13 @@
 """OpenVINO: in bf16 where the processor has it and the stage passes the bundle's check in it, and else in fp32."""
 
-import functools
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
 
 import msgspec
 
-from emg2speech.agreement import Agreement, worst
-from emg2speech.arrays import Float32
-from emg2speech.backends.check import check_runner, prove
+from emg2speech.agreement import worst
+from emg2speech.backends.check import Check, Verdict
 from emg2speech.backends.cpu import cpu_runner
 from emg2speech.backends.fixed_blocks import FixedBlocksRunner
 from emg2speech.bundle import Bundle
@@ -21,6 +19,8 @@ from emg2speech_engines.graph import Graph, GraphError
 # HiFi-GAN takes a quarter of a second and 60 MB for each shape that it meets.
 _KEPT_FRAMES = (24, 48, 80, 112)
 _PADDED_FRAMES = tuple(step * 2**power for power in range(3, 12) for step in (4, 5, 6, 7))
+
+_Graph = Portable | Tiled | TiledBf16
 
 
 class OpenVinoBackend:
@@ -43,28 +43,35 @@ class OpenVinoBackend:
         if not stage.portable.allows_fp16:  # It needs every bit, and OpenVINO's integers have only 32.
             self._places[stage.name] = "on ONNX Runtime"
             return cpu_runner(stage, self._bundle.folder, threads=self._threads)
+        exact = (isinstance(stage, Windowed) and stage.find(Tiled)) or stage.portable
         # A portable vocoder would round the mel itself, which takes speech to the very limit.
         rounded = stage.find(TiledBf16) if stage.output == "audio" else stage.portable
         if rounded and self.has_bf16:
-            with suppress(GraphError):
-                return self._proven(stage, rounded, "bf16")
-        return self._proven(stage, (isinstance(stage, Windowed) and stage.find(Tiled)) or stage.portable, "fp32")
+            # A pass in fp32 alone means that bf16 has failed here, and compiling it again would take seconds.
+            has_failed = self._verdict(stage, exact, "fp32").has_passed
+            if self._verdict(stage, rounded, "bf16").has_passed or not has_failed:
+                with suppress(GraphError):
+                    return self._proven(stage, rounded, "bf16")
+        return self._proven(stage, exact, "fp32")
 
-    def _proven(self, stage: Stage, variant: Portable | Tiled | TiledBf16, precision: str) -> Runner:
-        # Compiled once, and not at all if it is known to fail.
-        runner = functools.cache(lambda: self._open(stage, variant, precision == "bf16"))
+    def warm_up(self) -> None:
+        """Its runners name the lengths that warm them."""
 
-        def check(frames: Float32, expected: Float32) -> Agreement:
-            both = [runner()]
-            if isinstance(first := both[0], StatefulRunner) and first.single_pass:
-                both.append(replace(first, single_pass=None))
-            return worst(check_runner(stage, each, frames, expected) for each in both)
+    def _verdict(self, stage: Stage, variant: _Graph, precision: str) -> Verdict:
+        setup = f"{self._runtime.describe()} {self.has_bf16} {variant.file} {precision}"
+        return Verdict(self._bundle, stage, setup, self._cache)
 
-        prove(self._bundle, stage, f"{self._runtime.describe()} {variant.file} {precision}", self._cache, check)
+    def _proven(self, stage: Stage, variant: _Graph, precision: str) -> Runner:
+        runner = self._open(stage, variant, precision == "bf16")
+        paths = [runner]
+        if isinstance(runner, StatefulRunner) and runner.single_pass:
+            paths.append(replace(runner, single_pass=None))
+        verdict = self._verdict(stage, variant, precision)
+        verdict.prove(lambda: worst(map(Check.of(self._bundle, stage).runner, paths)))
         self._places[stage.name] = f"in {precision}"
-        return runner()
+        return runner
 
-    def _open(self, stage: Stage, variant: Portable | Tiled | TiledBf16, bf16: bool) -> Runner:
+    def _open(self, stage: Stage, variant: _Graph, bf16: bool) -> Runner:
         folder, threads = self._bundle.folder, self._threads
 
         def padded(file: str, longest: int) -> Graph:

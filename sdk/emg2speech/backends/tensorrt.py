@@ -1,96 +1,107 @@
-"""TensorRT or TensorRT-RTX: the bundle's own engines if they fit this machine, and else new ones."""
+"""TensorRT or TensorRT-RTX: the bundle's own engines if they fit this machine and pass, and else new ones."""
 
 import logging
-import shlex
 from contextlib import ExitStack
-from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from emg2speech.backends.check import check_stage, prove
-from emg2speech.backends.engine_files import built_engine, jobs_for
+from emg2speech.backends.climb import Log, climb, passed_before, prove
+from emg2speech.backends.fixed_sizes import runner_over, sizes_in
+from emg2speech.backends.tensorrt_engines import EngineFile, Engines
 from emg2speech.bundle import Bundle
 from emg2speech.cache import Cache
-from emg2speech.manifest import Stage, Whole
+from emg2speech.manifest import Stage, TensorRt
 from emg2speech.runners import Runner
 from emg2speech_engines.cuda.gpu import find_gpu
-from emg2speech_engines.graph import FixedShapes, Graph, GraphError
-from emg2speech_engines.tensorrt import building
-from emg2speech_engines.tensorrt.libraries import FULL, RTX, Build, install_command, installed_version
+from emg2speech_engines.graph import GraphError
+from emg2speech_engines.tensorrt import libraries
+from emg2speech_engines.tensorrt.ladder import Request, ladder_for
 
-_logger = logging.getLogger("emg2speech")
+if TYPE_CHECKING:
+    from emg2speech_engines.cuda.device import Device
+
+# A build takes long enough that the user should hear of it.
+_log = logging.getLogger("emg2speech").warning
 
 
 class TensorRtBackend:
     def __init__(self, bundle: Bundle, cache: Cache, resources: ExitStack) -> None:
-        self._bundle, self._cache, gpu = bundle, cache, find_gpu()
-        self._export_command = f"emg2speech-export {shlex.quote(bundle.name)} --target local"
-        if not any(map(installed_version, (FULL, RTX))) or find_spec("cuda") is None:
-            raise GraphError(f"TensorRT and cuda-bindings are needed: {install_command(RTX)}")
-        builds = [engine.build for engine in bundle.manifest.stages[0].engines]
-        fitting = [
-            build
-            for build in builds
-            if (build.compute_capability, build.version) == (gpu.compute_capability, installed_version(build.library))
-        ]
-        self._bundled = bool(fitting)
-        self._build = fitting[0] if fitting else self._new_build(builds, gpu.compute_capability)
-        self.setup = f"{self._build} on {gpu}"
+        self._gpu = find_gpu()
+        self._bundle = bundle
+        self._cache = cache
+        self._resources = resources
+        self._device: Device | None = None
+        self._places: list[str] = []
 
-        from emg2speech_engines.cuda.device import Device
-
-        self._device = Device()
-        resources.callback(self._device.close)
+    @property
+    def setup(self) -> str:
+        return "; ".join([f"on {self._gpu}", *self._places])
 
     def runner(self, stage: Stage) -> Runner:
+        engines = self._checked_engines(stage)
+        graphs = engines.load(self._opened_device(), self._cache)
+        name = self._bundle.manifest.title(stage)
+        self._places.append(f"{name}: {engines.build}")
+        failure = next((graph.capture_failure for graph in graphs.values() if graph.capture_failure), None)
+        if failure:
+            self._places[-1] += f", without CUDA graphs ({failure})"
+            _log(f"The {name} runs without CUDA graphs, which is slower: {failure}.")
+        return runner_over(stage, graphs)
+
+    def warm_up(self) -> None:
+        """Loading has run every shape."""
+
+    def _checked_engines(self, stage: Stage) -> Engines:
+        # Those for this GPU say best what was asked for.
+        listed = sorted(stage.engines, key=lambda e: e.build.compute_capability != self._gpu.compute_capability)
+        ladder = ladder_for(self._gpu.compute_capability, listed[0].request if listed else Request())
+        bundled = self._bundled(stage, [engine for engine in listed if engine.build.fits(self._gpu)])
+        if bundled:
+            libraries.require_running(bundled.build.library, self._gpu)
+            if bundled.verdict(self._gpu, self._cache).has_passed:
+                return bundled
+        rebuilt = passed_before(self._bundle, stage, ladder, self._cache)
+        if rebuilt:
+            return rebuilt
+
+        unfit = f"the bundle's engines are for {listed[0].build.in_full}" if listed else "the bundle has no engines"
+        if bundled:
+            try:
+                prove(bundled, self._gpu, self._cache)
+                return bundled
+            except GraphError as error:
+                unfit = f"the bundle's engine failed ({error})"
         try:
-            graphs = {frames: self._load(path, key) for frames, path, key in self._engines(stage)}
-            graph = next(iter(graphs.values())) if isinstance(stage, Whole) else FixedShapes(graphs)
-            prove(self._bundle, stage, self.setup, self._cache, partial(check_stage, stage, graph))
+            return climb(self._bundle, stage, ladder, self._cache, _explaining(unfit)).engines
         except GraphError as error:
-            options = ["--precision fp32"] * (self._build.precision == "fp16") + ["--no-plugins"] * self._build.plugins
-            raise GraphError(
-                f"{str(error).rstrip('.')}. Build again with: {self._export_command}, "
-                f"and if need be {' or '.join([*options, 'another --builder'])}"
-            ) from error
-        return stage.runner(graph)
+            raise GraphError(f"{unfit}, and {error}") from error
 
-    def _engines(self, stage: Stage) -> list[tuple[int, Path, str]]:
-        """Each one's length, its file, and a name for its content."""
-        if not self._bundled:
-            log = _logger.warning  # A build takes long enough that the user should hear of it.
-            paths = {
-                job.frames: built_engine(self._bundle, job, self._cache, log)
-                for job in jobs_for(self._bundle, stage, self._build)
-            }
-            return [(frames, path, path.stem) for frames, path in paths.items()]
-        engines = [e for e in stage.engines if e.build.compute_capability == self._build.compute_capability]
-        if not engines:
-            raise GraphError(f"its {stage.name} has no engine for this GPU")
-        for engine in engines:
-            self._bundle.verify(engine.file)
-        return [(e.frames, self._bundle.folder / e.file, self._bundle.manifest.sha256[e.file]) for e in engines]
+    def _bundled(self, stage: Stage, fitting: list[TensorRt]) -> Engines | None:
+        bundle = self._bundle
+        files = {
+            str(engine.graph): EngineFile(bundle.folder / engine.file, bundle.manifest.sha256[engine.file])
+            for engine in fitting
+        }
+        if files.keys() != sizes_in(bundle.manifest, stage).keys():
+            return None
+        for engine in fitting:
+            bundle.verify(engine.file)
+        return Engines(bundle, stage, fitting[0].build, files)
 
-    def _load(self, path: Path, key: str) -> Graph:
-        from emg2speech_engines.tensorrt.runtime import TensorRtGraph
+    def _opened_device(self) -> "Device":
+        from emg2speech_engines.cuda.device import Device
 
-        name = f"{key}.kernels"
-        return TensorRtGraph(
-            self._device,
-            self._build.library,
-            path,
-            kernel_cache=self._cache.read(name) or b"",
-            save_kernels=partial(self._cache.write, name),
-        )
+        if self._device is None:
+            self._device = Device()
+            self._resources.callback(self._device.close)
+        return self._device
 
-    def _new_build(self, builds: list[Build], compute_capability: int) -> Build:
-        """It keeps the precision of the bundle's engines, and their choice to do without plugins."""
-        precision = builds[0].precision if builds else "fp16"
-        plugins = all(build.plugins or build.library == RTX for build in builds)
-        try:
-            return building.choose_build(compute_capability, precision=precision, plugins=plugins)
-        except GraphError as error:
-            has = f"engines are for {builds[0]}" if builds else "bundle has no engines"
-            raise GraphError(
-                f"the {has}, and none can be built here. {error} Then run: {self._export_command}"
-            ) from error
+
+def _explaining(cause: str) -> Log:
+    """A log whose first message comes after the reason for building at all."""
+    preface = [f"New engines are needed: {cause}."]
+
+    def log(message: str) -> None:
+        _log("\n".join([*preface, message]))
+        preface.clear()
+
+    return log

@@ -69,7 +69,7 @@ def evaluate(
     model: str, corpus: Corpus, utterances: Sequence[Utterance], targets: Sequence[Audio], listener: Listener | None
 ) -> tuple[Evaluation, list[Audio]]:
     """With its speech, if it speaks."""
-    bundle, pipeline = Bundle.open(model), load_pipeline(model, "auto", usable_cores(), None)
+    bundle, pipeline = Bundle.open(model), load_pipeline(model, "auto", usable_cores())
     stages, speaks, write = bundle.manifest.stages, pipeline.gives("audio"), pipeline.writer()
     rows, keys, speech = [Row(row.emg, row.text) for row in utterances], [row.key for row in utterances], []
     busy_seconds = input_seconds = 0.0
