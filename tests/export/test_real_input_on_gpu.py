@@ -20,7 +20,7 @@ def test_a_trained_model_speaks_the_test_rows_as_on_the_cpu(gpu, data, real_v1, 
     voice = tmp_path / "voice"
     print(succeeds(export.main, checkpoint, "-o", voice, "--vocoder", real_v1, "--target", "rtx4090").stderr)
 
-    rows = [row.emg for row in Corpus.read(corpus).utterances if row.split == "test"]
+    rows = [corpus / row.emg for row in Corpus.read(corpus).utterances if row.split == "test"]
     assert len(rows) == 20
     with Synthesizer(voice) as synth, Synthesizer(voice, engine="cpu") as cpu:
         assert synth.engine.name == "tensorrt"

@@ -43,18 +43,23 @@ def assert_same_speech(found, expected):
     assert compare(found.samples, expected.samples, output="audio", full_precision=False)
 
 
-def test_the_stand_in_has_the_real_signatures():
+@pytest.mark.parametrize("package", ["tensorrt_rtx", "tensorrt_lean_bindings"])
+def test_the_stand_in_has_the_real_signatures(package):
+    library = pytest.importorskip(package)
+    only_in_rtx = ("IRuntimeConfig", "IRuntimeCache", "is_stream_capturable")
     for name in ("Runtime", "ICudaEngine", "IExecutionContext", "IRuntimeConfig", "IRuntimeCache"):
         for method, ours in vars(getattr(runtime, name)).items():
-            if not method.startswith("_"):
-                real = getattr(getattr(tensorrt_rtx, name), method)
-                assert callable(real) == callable(ours)
-                if callable(ours):
-                    overloads = [
-                        re.findall(r"(?:^|, )(\w+): ", text)
-                        for text in re.findall(rf"{method}\((.*)\) ->", real.__doc__)
-                    ]
-                    assert list(inspect.signature(ours).parameters) in overloads
+            if method.startswith("_") or (library is not tensorrt_rtx and {name, method} & {*only_in_rtx}):
+                continue
+            real = getattr(getattr(library, name), method)
+            assert callable(real) == callable(ours)
+            if callable(ours):
+                texts = re.findall(rf"{method}\((.*)\) ->", real.__doc__)
+                overloads = [re.findall(r"(?:^|, )(\w+): ", text) for text in texts]
+                assert list(inspect.signature(ours).parameters) in overloads
+
+
+def test_the_stand_in_driver_has_the_real_signatures():
     for name, ours in vars(driver.Driver).items():
         if name.startswith("cu"):
             real = inspect.signature(getattr(driver.real_driver, name))
