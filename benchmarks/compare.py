@@ -2,6 +2,7 @@
 
 import tempfile
 import warnings
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -15,8 +16,10 @@ from benchmarks import subjects
 from benchmarks.peers import ONNX_RUNTIME, PYTORCH, peers
 from benchmarks.timing import median_seconds, print_table
 from emg2speech import Synthesizer, mel
-from emg2speech.agreement import compare
-from emg2speech.backends.choice import load_pipeline
+from emg2speech.recordings import Recording
+from emg2speech.runners import run_all
+from emg2speech.runtime import load_pipeline
+from emg2speech.tolerances import compare
 from emg2speech_engines.graph import usable_cores
 from emg2speech_engines.openvino_runtime import has_bf16
 
@@ -46,9 +49,10 @@ def speeds(family, others, folder, lengths, files, rounds):
     for case, durations in cases.items():
         runs = {name: partial(run, [*map(subjects.recording, durations)]) for name, run in each.items()}
         # A short length is repeated warm, which is the peers' best case. A folder's lengths are new to them.
-        if (single := len(durations) == 1) and durations[0] < _LONG_SECONDS:
+        is_short = len(durations) == 1 and durations[0] < _LONG_SECONDS
+        if is_short:
             median_seconds(runs, 2)
-        times = median_seconds(runs, rounds if single and durations[0] < _LONG_SECONDS else 1)
+        times = median_seconds(runs, rounds if is_short else 1)
         fastest = min(times[name] for name in others)
         ratios = {
             "cpu / PyTorch": times[PYTORCH] / times["cpu"],
@@ -65,9 +69,9 @@ def sounds(family, others, folder):
     speech = np.concatenate([demo.spectrogram(path) for path in sorted(subjects.EXAMPLES.glob("*.npy"))])
     results = {name: (peer.encode(emg), peer.vocode(speech)) for name, peer in others.items()}
     for engine in _ENGINES:
-        pipeline = load_pipeline(bundle, engine, usable_cores(), None)
-        with Synthesizer(pipeline) as synth:
-            results[engine] = synth.spectrogram(emg), pipeline.run(speech, "audio", after="mel").ravel()
+        with closing(load_pipeline(bundle, engine=engine)) as pipeline:
+            log_mel = pipeline.run(pipeline.preprocess(Recording(emg)), "mel").log_mel
+            results[engine] = log_mel, run_all(pipeline.stages[-1].runner, speech[None]).ravel()
     exact_mel, exact = results.pop(PYTORCH)
     for name, (log_mel, samples) in results.items():
         yield {

@@ -12,20 +12,15 @@ from scipy import signal
 
 from benchmarks import subjects
 from benchmarks.timing import median_seconds, print_table
-from emg2speech import Recognizer, Synthesizer, echoes
-from emg2speech.ctc import Head, numbered
-from emg2speech.preprocessing import (
-    BandPass,
-    Covariance,
-    EchoProfiles,
-    InputSpec,
-    Preprocessing,
-    Reference,
-    UnitPower,
-    ZScore,
-)
+from emg2speech import Recognizer, Synthesizer
+from emg2speech.bundles import Head, numbered
+from emg2speech.dsp import chirp
+from emg2speech.dsp.sonar import find_start
+from emg2speech.preprocessing import Covariance, EchoProfiles, InputSpec, Preprocessing, ZScore
+from emg2speech.preprocessing.scaling import UnitPower
+from emg2speech.preprocessing.steps import BandPass, Reference
 from emg2speech_engines.graph import usable_cores
-from emg2speech_export.bundling import write_bundle
+from emg2speech_export.bundling.assembly import write_bundle
 from emg2speech_export.checkpoints.own import CtcCheckpoint
 from emg2speech_export.models.resnet import ResNet, ResNetConfig
 from emg2speech_export.models.tds import Tds, TdsConfig
@@ -35,7 +30,7 @@ from emg2speech_training.simulator import articulators, electrode_array, glasses
 _BAND = signal.butter(3, (80, 1000), "bandpass", fs=5000, output="sos")
 _SONAR = EchoProfiles()
 _SONAR_BANDS = [signal.butter(4, band, "bandpass", fs=glasses.RATE_HZ, output="sos") for band in _SONAR.bands_hz]
-_CHIRPS = [echoes.chirp(band, _SONAR.period, glasses.RATE_HZ) for band in _SONAR.bands_hz]
+_CHIRPS = [chirp(band, _SONAR.period, glasses.RATE_HZ) for band in _SONAR.bands_hz]
 
 
 def unit_model():
@@ -80,10 +75,10 @@ def plain_units(model, raw):
 
 
 def plain_text(model, raw):
-    start, period, paths = echoes.find_start(raw, _SONAR.bands_hz, _SONAR.period, glasses.RATE_HZ), _SONAR.period, []
+    start, period, paths = find_start(raw, _SONAR.bands_hz, _SONAR.period, glasses.RATE_HZ), _SONAR.period, []
     for microphone in raw.T:
-        for band, chirp in zip(_SONAR_BANDS, _CHIRPS, strict=True):
-            delays = signal.oaconvolve(signal.sosfiltfilt(band, microphone)[start:], chirp[::-1], "valid")
+        for band, sweep in zip(_SONAR_BANDS, _CHIRPS, strict=True):
+            delays = signal.oaconvolve(signal.sosfiltfilt(band, microphone)[start:], sweep[::-1], "valid")
             paths.append(delays[: len(delays) // period * period].reshape(-1, period)[:, : _SONAR.bins])
     changes = np.diff(np.stack(paths, axis=1), axis=0).astype(np.float32)
     return " ".join(map(str, greedy(reference(model, changes / np.sqrt(np.square(changes).mean())))))

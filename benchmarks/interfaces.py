@@ -14,12 +14,12 @@ import scipy.io
 import soundfile
 
 from benchmarks import subjects, training_step
+from benchmarks.files import write_hdf5, write_xdf
 from benchmarks.timing import median_seconds, print_table
 from emg2speech import Recording
-from emg2speech_export.bundling import write_bundle
+from emg2speech_export.bundling.assembly import write_bundle
 from emg2speech_export.models.config import PRESETS
 from emg2speech_export.models.encoder import Encoder
-from tests.sdk.test_formats import write_hdf5, write_xdf
 
 COMMAND = Path(sys.executable).with_name("emg2speech")
 THROUGH_THE_API = """

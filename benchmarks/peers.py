@@ -10,11 +10,11 @@ import torch
 
 from benchmarks import subjects
 from emg2speech import Recording
-from emg2speech.conditioning import model_input
+from emg2speech.preprocessing import Feed
 from emg2speech_engines import openvino_runtime
 from emg2speech_engines.graph import usable_cores
-from emg2speech_export.models.flat import SinglePass
-from emg2speech_export.tracing import trace
+from emg2speech_export.bundling.tracing import trace
+from emg2speech_export.models.flat import PlainPass
 
 PYTORCH, ONNX_RUNTIME = "PyTorch", "ONNX Runtime"
 
@@ -29,13 +29,13 @@ class Peer(NamedTuple):
 
 def peers(family):
     checkpoint, vocoder, bf16 = subjects.full_size(family), subjects.upstream_v1(), openvino_runtime.has_bf16()
-    encoder = SinglePass(checkpoint.encoder)
+    encoder = PlainPass(checkpoint.encoder)
     graphs = trace(encoder, (8, 8)), _exported_vocoder()
     # The compiler would unroll Mamba's loop over time, anew for each length.
     compiled = encoder if checkpoint.encoder.config.mamba else torch.compile(encoder, dynamic=True)
 
     def frames(emg):
-        return model_input(Recording(emg), checkpoint.input, checkpoint.preprocessing, model=family)[None]
+        return Feed(Recording(emg), checkpoint.input, checkpoint.preprocessing, family).preprocessed().frames[None]
 
     def in_torch(encoder, vocoder, *, bf16):
         @torch.no_grad()
@@ -47,10 +47,12 @@ def peers(family):
 
     def in_graphs(load):
         encoder, vocoder = map(load, graphs)
-        return Peer(
-            lambda emg: encoder({"input": (x := frames(emg)), "mask": np.ones(x.shape[:2], np.float32)})[0],
-            lambda mel: vocoder({"mel": mel.T[None].copy()}).ravel(),
-        )
+
+        def encode(emg):
+            x = frames(emg)
+            return encoder({"input": x, "mask": np.ones(x.shape[:2], np.float32)})[0]
+
+        return Peer(encode, lambda mel: vocoder({"mel": mel.T[None].copy()}).ravel())
 
     return {
         PYTORCH: in_torch(encoder, vocoder, bf16=False),

@@ -15,7 +15,7 @@ import torch
 from emg2speech import mel
 from emg2speech.preprocessing import CausalFrame, InputSpec, Preprocessing, SoftClip
 from emg2speech_engines.graph import usable_cores
-from emg2speech_export.bundling import write_bundle
+from emg2speech_export.bundling.assembly import write_bundle
 from emg2speech_export.checkpoints.own import Checkpoint
 from emg2speech_export.checkpoints.recognize import load_vocoder
 from emg2speech_export.models.config import PRESETS

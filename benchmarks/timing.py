@@ -3,6 +3,8 @@
 import statistics
 import time
 
+from tabulate import tabulate
+
 
 def median_seconds(contenders, rounds):
     """For each of a dict of functions."""
@@ -17,9 +19,8 @@ def median_seconds(contenders, rounds):
 
 
 def print_table(rows):
-    """Dicts with the same keys, as Markdown. Each is printed as it comes."""
-    for index, row in enumerate(rows):
-        if not index:
-            print(f"\n| {' | '.join(row)} |\n{'| --- ' * len(row)}|")
-        cells = (f"{float(f'{cell:.3g}'):g}" if isinstance(cell, float) else cell for cell in row.values())
-        print(f"| {' | '.join(cells)} |", flush=True)
+    """Dicts with the same keys, as Markdown."""
+    rounded = [
+        {key: float(f"{cell:.3g}") if isinstance(cell, float) else cell for key, cell in row.items()} for row in rows
+    ]
+    print(f"\n{tabulate(rounded, 'keys', 'github')}", flush=True)

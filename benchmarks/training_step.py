@@ -7,9 +7,9 @@ import torch
 from benchmarks import subjects
 from benchmarks.timing import median_seconds
 from emg2speech_export.synthetic import synthetic_emg, synthetic_mel
-from emg2speech_training.batches import pack
-from emg2speech_training.features import Example
-from emg2speech_training.losses import Objective
+from emg2speech_training.mel.batches import pack
+from emg2speech_training.mel.features import Example
+from emg2speech_training.mel.losses import Objective
 from emg2speech_training.recipe import load_recipe
 
 

@@ -9,13 +9,13 @@ from pesq import pesq
 
 from benchmarks import subjects
 from emg2speech import mel
-from emg2speech.backends.cpu import cpu_runner
-from emg2speech.bundle import Bundle
+from emg2speech.bundles import Bundle
 from emg2speech.runners import run_all
+from emg2speech.runtime import cpu_runner
+from emg2speech_export.bundling.parts import vocoder_part
 from emg2speech_export.checkpoints.recognize import load_vocoder
-from emg2speech_export.parts import vocoder_part
 from emg2speech_export.torch_graph import reference
-from emg2speech_training.corpus import Corpus
+from emg2speech_training.corpora.corpus import Corpus
 
 
 @click.command(help=__doc__)
@@ -28,7 +28,7 @@ def main(corpus, model, rows):
         corpus.speech(row) for row in [row for row in corpus.utterances if row.split == "test" and row.audio][:rows]
     ]
     stages = (bundle.manifest.stages[-1], vocoder_part(None, causal=False))
-    runners = {stage.description: cpu_runner(stage, bundle.folder, threads=1) for stage in stages}
+    runners = {stage.description: cpu_runner(stage, bundle.folder) for stage in stages}
     vocoders = {name: lambda x, runner=runner: run_all(runner, x[None]) for name, runner in runners.items()}
     for name, vocode in (vocoders | {"HiFi-GAN V1": lambda x: reference(v1, x)}).items():
         pairs = ((samples, vocode(mel.log_mel(samples)).ravel()) for samples in speech)

@@ -12,7 +12,7 @@ from hypothesis import settings
 from benchmarks import subjects
 from emg2speech import Synthesizer
 from emg2speech_export import cli
-from emg2speech_export.bundling import write_bundle
+from emg2speech_export.bundling.assembly import write_bundle
 from tests.support import HELLO, small_checkpoint, small_vocoder, succeeds
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=25)
@@ -30,7 +30,7 @@ def _own_cache(tmp_path_factory):
 def _no_user_settings(tmp_path_factory, monkeypatch):
     monkeypatch.delenv("EMG2SPEECH_MODEL", raising=False)
     home = tmp_path_factory.mktemp("config")
-    monkeypatch.setattr("emg2speech.model_choice.user_config_path", lambda *_, **__: home)
+    monkeypatch.setattr("emg2speech.cli.default_model.user_config_path", lambda *_, **__: home)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,9 +8,10 @@ import torch
 from click.testing import CliRunner
 
 from benchmarks.subjects import published_preprocessing
-from emg2speech.ctc import Head, numbered
-from emg2speech.manifest import Clusters
-from emg2speech.preprocessing import BandPass, Covariance, InputSpec, Preprocessing, Reference, RunningNorm
+from emg2speech.bundles import Clusters, Head, numbered
+from emg2speech.preprocessing import Covariance, InputSpec, Preprocessing
+from emg2speech.preprocessing.scaling import RunningNorm
+from emg2speech.preprocessing.steps import BandPass, Reference
 from emg2speech.runners import run_all
 from emg2speech_export.checkpoints.own import Checkpoint, CtcCheckpoint, DecoderCheckpoint
 from emg2speech_export.models.config import PRESETS

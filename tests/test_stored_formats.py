@@ -6,7 +6,7 @@ import numpy as np
 
 import emg2speech_export
 from emg2speech import Recognizer, Synthesizer
-from emg2speech.bundle import Bundle
+from emg2speech.bundles import Bundle
 from emg2speech_export import cli
 from emg2speech_export.checkpoints.recognize import load_encoder
 from emg2speech_export.torch_graph import reference

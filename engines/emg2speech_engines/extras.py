@@ -7,3 +7,7 @@ def install_command(extra: str, *, first: str | None = None) -> str:
     if first:
         command = f"{first} && {command}"
     return f"in the emg2speech checkout, run: {command}"
+
+
+def missing_extra(subject: str, error: ImportError, extra: str) -> str:
+    return f"{subject} needs {error.name}: {install_command(extra)}"

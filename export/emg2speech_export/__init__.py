@@ -7,12 +7,12 @@ import emg2speech_engines  # noqa: F401  (turns ONNX Runtime's telemetry off)
 
 if TYPE_CHECKING:
     from emg2speech.preprocessing import InputSpec, Preprocessing
-    from emg2speech_export.own_model import export
+    from emg2speech_export.own_module.export import export
     from emg2speech_export.torch_engine import load
 
 __all__ = ["InputSpec", "Preprocessing", "export", "load"]
 
-_HOMES = {"export": "emg2speech_export.own_model", "load": "emg2speech_export.torch_engine"}
+_HOMES = {"export": "emg2speech_export.own_module.export", "load": "emg2speech_export.torch_engine"}
 
 
 def __getattr__(name: str) -> object:

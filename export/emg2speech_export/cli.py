@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from emg2speech.command import PATH, SETTINGS, log, reporting_errors
-from emg2speech_engines.tensorrt.ladder import Request
-from emg2speech_engines.tensorrt.libraries import FULL, RTX, Precision
+from emg2speech_engines.tensorrt.build import FULL, RTX, Precision, Request
 
 if TYPE_CHECKING:
     from emg2speech_export.checkpoints.own import Checkpoint, CtcCheckpoint
@@ -56,32 +55,32 @@ def main(
     if bool(files["lexicon"]) != bool(files["language_model"]):
         raise click.ClickException("--lexicon and --language-model go together.")
 
-    from emg2speech.bundle import Bundle
-    from emg2speech.report import describe
-    from emg2speech_export import bundling, targets
+    from emg2speech.bundles import Bundle, describe
+    from emg2speech_export.bundling import targets
+    from emg2speech_export.bundling.assembly import add_engines, write_bundle
+    from emg2speech_export.bundling.lexicons import Vocabulary
     from emg2speech_export.checkpoints.recognize import load_unit_decoder, load_vocoder
-    from emg2speech_export.lexicons import Vocabulary
 
     output = output or source
     request = Request(builder=builder, precision=precision, plugins=not no_plugins)
     ladder = targets.ladder_to(target, request) if target else None
     if ladder and source.is_dir():
-        manifest = bundling.add_engines(Bundle.open(source), output, ladder, log=log)
+        manifest = add_engines(Bundle.open(source), output, ladder, log=log)
     else:
         vocoder = load_vocoder(files["vocoder"]) if files["vocoder"] else None
         decoder = load_unit_decoder(files["unit_decoder"]) if files["unit_decoder"] else None
         lexicon, language_model = files["lexicon"], files["language_model"]
         vocabulary = Vocabulary(lexicon, language_model) if lexicon and language_model else None
-        manifest = bundling.write_bundle(
+        manifest = write_bundle(
             _checkpoint(source, files), vocoder, output, decoder=decoder, vocabulary=vocabulary, ladder=ladder, log=log
         )
     log("\n".join([f"Wrote {output}", *describe(manifest)]))
 
 
 def _checkpoint(path: Path, files: dict[str, Path | None]) -> "Checkpoint | CtcCheckpoint":
-    from emg2speech.recording import Recording
-    from emg2speech.report import describe_input
-    from emg2speech_export import settings
+    from emg2speech.bundles import describe_input
+    from emg2speech.recordings import Recording
+    from emg2speech_export.checkpoints import settings
     from emg2speech_export.checkpoints.recognize import load_encoder
 
     checkpoint, assumed = load_encoder(path, files["normalizers"])

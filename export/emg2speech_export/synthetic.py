@@ -10,6 +10,8 @@ from emg2speech.arrays import Float32
 if TYPE_CHECKING:
     from emg2speech.preprocessing import InputSpec, Preprocessing
 
+_CARRIER_GAIN = 30  # Enough to stand out from the noise within a few periods.
+
 
 def synthetic_emg(frames: int, channels: int) -> Float32:
     """Bursts of noise at the level of preprocessed EMG."""
@@ -35,16 +37,14 @@ def synthetic_units(count: int, frames: int) -> Float32:
     return np.random.default_rng(0).integers(count, size=(frames, 1)).astype(np.float32)
 
 
-def synthetic_input(spec: "InputSpec", steps: "Preprocessing", frames: int) -> Float32:
+def synthetic_input(spec: "InputSpec", preprocessing: "Preprocessing", frames: int) -> Float32:
     """For a first stage."""
-    from emg2speech.preprocessing import BandSpectra, Covariance, EchoProfiles  # The GPU check has no msgspec.
-
-    framing, channels = steps.framing, steps.channels(spec)
-    if isinstance(framing, EchoProfiles):
-        return noise(steps.frame_shape(spec), frames)
-    if not isinstance(framing, Covariance | BandSpectra):
+    framing = preprocessing.framing
+    channels = preprocessing.channels(spec)
+    if framing.keeps_samples:
         return synthetic_emg(frames, channels)
     window, hop = framing.sizes(spec.sample_rate_hz)
     effort = np.abs(synthetic_emg(frames + window // hop, channels)).mean(axis=1).repeat(hop, axis=0)
     signal = (effort * noise((channels,), len(effort)))[: (frames - 1) * hop + window]
-    return steps.frames(signal.astype(np.float64), rate_hz=spec.sample_rate_hz)
+    carrier = _CARRIER_GAIN * framing.carrier(len(signal), spec.sample_rate_hz)
+    return preprocessing.frames(signal + carrier, rate_hz=spec.sample_rate_hz)[:frames]

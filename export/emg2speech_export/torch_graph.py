@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from emg2speech.arrays import Float32
 from emg2speech_engines.graph import INPUT, MASK, NEXT_STATE, OUTPUT, STATE, Arrays
-from emg2speech_export.models.flat import SinglePass
-from emg2speech_export.models.mamba import Mamba
+from emg2speech_export.models.flat import PlainPass
+from emg2speech_export.models.layers.mamba import Mamba
 
 _WARM_UP_RUNS = 3
 
@@ -35,7 +35,7 @@ class TorchGraph:
 
 def reference(model: nn.Module, frames: Float32) -> Float32:
     """What every variant and engine is held to: one fp32 pass over (frames, ...)."""
-    result: Float32 = TorchGraph(SinglePass(model)).run({INPUT: frames[None]})[OUTPUT][0]
+    result: Float32 = TorchGraph(PlainPass(model)).run({INPUT: frames[None]})[OUTPUT][0]
     return result
 
 

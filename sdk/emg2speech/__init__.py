@@ -4,18 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 import emg2speech_engines  # noqa: F401  (turns ONNX Runtime's telemetry off)
-from emg2speech.errors import (
-    BundleError,
-    Emg2SpeechError,
-    EngineError,
-    OutputError,
-    RecordingError,
-)
+from emg2speech.errors import BundleError, Emg2SpeechError, EngineError, OutputError, RecordingError
 
 if TYPE_CHECKING:
     from emg2speech.audio import Audio
     from emg2speech.recognizer import Recognizer
-    from emg2speech.recording import Recording
+    from emg2speech.recordings import Recording
     from emg2speech.stream import Stream
     from emg2speech.synthesizer import Synthesizer
 
@@ -36,5 +30,6 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # Imported on first use, so that `emg2speech --help` does not wait for NumPy and ONNX Runtime.
     if name in __all__:
-        return getattr(import_module(f"emg2speech.{name.lower()}"), name)
+        module = "recordings" if name == "Recording" else name.lower()
+        return getattr(import_module(f"emg2speech.{module}"), name)
     raise AttributeError(f"module 'emg2speech' has no attribute {name!r}")

@@ -10,8 +10,8 @@ import soundfile
 import soxr
 
 from emg2speech.arrays import Float32
-from emg2speech.atomic import replacing
 from emg2speech.errors import OutputError
+from emg2speech.storage import replacing
 
 FORMATS = {".wav": "WAV", ".flac": "FLAC"}
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from emg2speech.errors import Emg2SpeechError
+from emg2speech_engines.extras import missing_extra
 
 PATH = click.Path(path_type=Path)
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
@@ -31,6 +32,4 @@ def reporting_errors(*, extra: str | None = None) -> Iterator[None]:
     except ModuleNotFoundError as error:
         if extra is None:
             raise
-        raise click.ClickException(
-            f'This needs {error.name}. In the emg2speech checkout, run: pip install ".[{extra}]"'
-        ) from error
+        raise click.ClickException(missing_extra("This", error, extra)) from error

@@ -1,6 +1,9 @@
 """HiFi-GAN's log-mel spectrogram: what encoders predict and vocoders receive."""
 
+import math
+from collections.abc import Callable
 from functools import cache
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,14 +20,28 @@ FRAME_RATE_HZ = SAMPLE_RATE_HZ / HOP
 SAMPLES_PER_FRAME = 8  # Of EMG, as an encoder reads it.
 MARGIN = (FFT_SIZE - HOP) // 2
 WINDOW = np.hanning(FFT_SIZE + 1)[:-1].astype(np.float32)
+# The scale is linear up to 1000 Hz, and then gains 27 mels for each factor of 6.4.
+_MELS_AT_1_KHZ = 15
+_MELS_PER_LOG = 27 / math.log(6.4)
+_Values = TypeVar("_Values", bound=Any)
+
+
+def to_mels(hz: _Values, log: Callable[[_Values], _Values]) -> _Values:
+    """Slaney's scale, for NumPy or PyTorch with its own `log`."""
+    khz: Any = hz / 1000
+    mels: _Values = _MELS_AT_1_KHZ * khz.clip(max=1) + _MELS_PER_LOG * log(khz.clip(min=1))
+    return mels
+
+
+TOP_MELS = float(to_mels(np.array(TOP_HZ), np.log))
 
 
 @cache
 def filterbank() -> Float32:
     """Slaney's triangles of equal area, as (FFT bins, mel bins)."""
-    # The scale is linear up to mel 15 (1000 Hz), then gains 27 mels for each factor of 6.4.
-    mels = np.linspace(0, 15 + 27 * np.log(TOP_HZ / 1000) / np.log(6.4), BINS + 2)
-    corners_hz = 1000 * np.where(mels < 15, mels / 15, 6.4 ** ((mels - 15) / 27))
+    mels = np.linspace(0, TOP_MELS, BINS + 2)
+    above = np.exp((mels - _MELS_AT_1_KHZ) / _MELS_PER_LOG)
+    corners_hz = 1000 * np.where(mels < _MELS_AT_1_KHZ, mels / _MELS_AT_1_KHZ, above)
     bins_hz = np.fft.rfftfreq(FFT_SIZE, 1 / SAMPLE_RATE_HZ)
     triangles = [np.interp(bins_hz, hz, [0, 2 / (hz[2] - hz[0]), 0]) for hz in sliding_window_view(corners_hz, 3)]
     return np.stack(triangles, axis=1).astype(np.float32)

@@ -2,53 +2,54 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TypeVar
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
-_cores: ContextVar[tuple[Executor | None, int]] = ContextVar("cores", default=(None, 1))
 
 
-def map_in_order(
-    function: Callable[[_In], _Out], items: Iterable[_In], pool: Executor | None, workers: int
-) -> Iterator[_Out]:
-    """Runs just far enough ahead to keep `workers` busy. `Executor.map` would read and hold everything."""
-    if pool is None:
-        yield from map(function, items)
-        return
-    running: deque[Future[_Out]] = deque()
-    try:
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) >= 2 * workers:
+@dataclass(frozen=True)
+class Cores:
+    """A pool of `count` threads, or with no pool the caller's own."""
+
+    pool: Executor | None = None
+    count: int = 1
+
+    def map_in_order(self, function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
+        """Runs just far enough ahead to keep the threads busy. `Executor.map` would read and hold everything."""
+        if self.pool is None:
+            yield from map(function, items)
+            return
+        running: deque[Future[_Out]] = deque()
+        try:
+            for item in items:
+                running.append(self.pool.submit(function, item))
+                if len(running) >= 2 * self.count:
+                    yield running.popleft().result()
+            while running:
                 yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        for future in running:
-            future.cancel()
+        finally:
+            for future in running:
+                future.cancel()
+
+    def for_each(self, function: Callable[[_In], None], items: Sequence[_In]) -> None:
+        """In one run of items for each core."""
+        shares = min(self.count, len(items))
+
+        def run(share: int) -> None:
+            for item in items[len(items) * share // shares : len(items) * (share + 1) // shares]:
+                function(item)
+
+        list((self if shares > 1 else ONE_CORE).map_in_order(run, range(shares)))
+
+
+ONE_CORE = Cores()
 
 
 @contextmanager
-def lending(pool: Executor | None, workers: int) -> Iterator[None]:
-    """Let `for_each` use a model's cores, however deep in the preprocessing it is called."""
-    token = _cores.set((pool, workers))
-    try:
-        yield
-    finally:
-        _cores.reset(token)
-
-
-def for_each(function: Callable[[_In], None], items: Sequence[_In]) -> None:
-    """In one run of items for each core that is lent."""
-    pool, workers = _cores.get()
-    workers = min(workers, len(items))
-
-    def run(share: int) -> None:
-        for item in items[len(items) * share // workers : len(items) * (share + 1) // workers]:
-            function(item)
-
-    list(map_in_order(run, range(workers), pool if workers > 1 else None, workers))
+def new_threads(count: int) -> Iterator[Cores]:
+    with ThreadPoolExecutor(count, "emg2speech") as pool:
+        yield Cores(pool, count)

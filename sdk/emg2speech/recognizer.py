@@ -2,11 +2,9 @@
 
 from typing import Unpack
 
-from emg2speech.errors import BundleError
 from emg2speech.loaded import Loaded
-from emg2speech.options import Emg
-from emg2speech.pipeline import Pipeline
-from emg2speech.recording import InputOptions
+from emg2speech.recordings import Emg, InputOptions
+from emg2speech.runtime import Pipeline, required_writer
 
 
 class Recognizer(Loaded):
@@ -15,11 +13,10 @@ class Recognizer(Loaded):
     _LAST_OUTPUT = "scores"
 
     def _adopt(self, pipeline: Pipeline) -> None:
-        if not (write := pipeline.writer()):
-            remedy = "Export it with --lexicon and --language-model" if pipeline.heads else "Use it with synth"
-            raise BundleError(f"{self.name} gives no text. {remedy}.")
-        self._write = write
+        super()._adopt(pipeline)
+        self._write = required_writer(pipeline)
 
     def transcribe(self, recording: Emg, **options: Unpack[InputOptions]) -> str:
         """The words in a (samples, channels) array, a file or a `Recording`."""
-        return self._write(self._loaded.run(self._frames(recording, options)[0], "scores"))
+        outputs = self._pipeline.run(self._preprocess(recording, options), "scores")
+        return self._write(outputs.arrays["scores"])

@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emg2speech import conditioning, mel
+from emg2speech import mel
 from emg2speech.arrays import Float32, Float64
 from emg2speech.audio import Audio
-from emg2speech.errors import RecordingError
-from emg2speech.pipeline import Pipeline
-from emg2speech.preprocessing import amplitude
-from emg2speech.recording import Recording
+from emg2speech.errors import BundleError, RecordingError
+from emg2speech.preprocessing import CausalStep
+from emg2speech.recordings import InputOptions, Recording, as_numbers, as_recording
 from emg2speech.runners import Cursor
+from emg2speech.runtime import Pipeline
 
 _UNIT_CHECK_SECONDS = 1.0
 
@@ -25,16 +24,25 @@ class _Filtered:
     """A chunk that has passed every check, and the stream's filters as they stand after it."""
 
     signal: Float64
-    filters: list[Any]
+    filters: list[CausalStep]
     unchecked: Float64 | None
 
 
 class Stream:
     """One speaker's state, from `Synthesizer.stream`. Use it from one thread at a time."""
 
-    def __init__(self, pipeline: Pipeline, source: Recording) -> None:
-        self._pipeline, self._source = pipeline, source
-        self._scale = conditioning.unit_scale(source, pipeline.input, pipeline.name)
+    def __init__(self, pipeline: Pipeline, options: InputOptions) -> None:
+        pipeline.require("audio")
+        if pipeline.stream_obstacle:
+            raise BundleError(
+                f"{pipeline.name} cannot stream: {pipeline.stream_obstacle}. Give each phrase to synthesize(), as "
+                "`emg2speech live` does, or train a causal model."
+            )
+        if options.get("channels") is not None:
+            raise TypeError("A stream takes no channels option. Push only the model's channels.")
+        self._pipeline = pipeline
+        self._feed = pipeline.feed(as_recording(Recording(np.empty(0), name="The stream"), options))
+        self._scale = self._feed.voltage_scale()
         self._restart()
 
     def push(self, chunk: ArrayLike) -> Audio:
@@ -52,41 +60,41 @@ class Stream:
         return Audio(samples, mel.SAMPLE_RATE_HZ)
 
     def _restart(self) -> None:
-        spec, steps = self._pipeline.input, self._pipeline.preprocessing
-        self._filters = conditioning.causal_stages(self._source, spec, steps, model=self._pipeline.name)
-        self._features = [step.start(spec.sample_rate_hz) for step in steps.features if hasattr(step, "start")]
-        self._cursors = [Cursor() for _ in self._pipeline.steps]
+        spec = self._pipeline.input
+        preprocessing = self._pipeline.preprocessing
+        self._filters = self._feed.causal_steps()
+        self._features = [step.start(spec.sample_rate_hz) for step in preprocessing.features if hasattr(step, "start")]
+        self._cursors = [Cursor() for _ in self._pipeline.stages]
         # The first second of signal, until its amplitude has shown that the unit is right.
-        self._unchecked: Float64 | None = np.empty((0, steps.channels(spec)))
+        self._unchecked: Float64 | None = np.empty((0, preprocessing.channels(spec)))
 
     def _filter(self, chunk: ArrayLike) -> _Filtered:
-        spec, model = self._pipeline.input, self._pipeline.name
         signal = _checked(chunk, self._pipeline)
-        filters, unchecked = [copy(stage) for stage in self._filters], self._unchecked
-        for stage in filters:
-            signal = stage.push(signal)
+        filters = [copy(step) for step in self._filters]
+        for step in filters:
+            signal = step.push(signal)
         signal *= self._scale
+        unchecked = self._unchecked
         if unchecked is not None:
             # A source that has not started yet sends a constant, which says nothing of its unit.
             unchecked = np.concatenate([unchecked, signal[signal.any(axis=1)]])
-            if len(unchecked) >= _UNIT_CHECK_SECONDS * spec.sample_rate_hz:
-                conditioning.check_amplitude(amplitude(unchecked), self._source.name, spec, model)
+            if len(unchecked) >= _UNIT_CHECK_SECONDS * self._pipeline.input.sample_rate_hz:
+                self._feed.check_amplitude(unchecked)
                 unchecked = None
         return _Filtered(signal, filters, unchecked)
 
     def _frames(self, accepted: _Filtered) -> Float32:
-        signal, self._filters, self._unchecked = accepted.signal, accepted.filters, accepted.unchecked
+        self._filters = accepted.filters
+        self._unchecked = accepted.unchecked
+        signal = accepted.signal
         for push in self._features:
             signal = push(signal)
         return signal.astype(np.float32)
 
 
 def push_together(pipeline: Pipeline, streams: Sequence[Stream], chunks: Sequence[ArrayLike]) -> list[Audio]:
-    if (
-        len(streams) != len(chunks)
-        or len(set(streams)) < len(streams)
-        or any(s._pipeline is not pipeline for s in streams)
-    ):
+    are_distinct = len(set(streams)) == len(streams)
+    if len(streams) != len(chunks) or not are_distinct or any(stream._pipeline is not pipeline for stream in streams):
         raise RecordingError("Give one chunk for each stream, and each of this Synthesizer's streams at most once.")
     if not streams:
         return []
@@ -97,7 +105,7 @@ def push_together(pipeline: Pipeline, streams: Sequence[Stream], chunks: Sequenc
 
 
 def _checked(chunk: ArrayLike, pipeline: Pipeline) -> Float64:
-    channels, array = pipeline.input.channels, conditioning.as_numbers(chunk, "The chunk")
+    channels, array = pipeline.input.channels, as_numbers(chunk, "The chunk")
     if not array.size:
         return np.empty((0, channels))
     if array.ndim == 1 and (channels == 1 or len(array) == channels):
@@ -105,4 +113,4 @@ def _checked(chunk: ArrayLike, pipeline: Pipeline) -> Float64:
     # Unlike a recording, a chunk can be as short as it is wide, so its layout cannot be guessed.
     if array.ndim != 2 or array.shape[1] != channels:
         raise RecordingError(f"The chunk has shape {array.shape}, but {pipeline.name} needs (samples, {channels}).")
-    return conditioning.samples_of(Recording(array, name="The chunk"), pipeline.input, pipeline.name)
+    return pipeline.feed(Recording(array, name="The chunk")).samples()

@@ -13,7 +13,7 @@ pytest.importorskip("triton")
 
 from emg2speech_engines.kernels import attention, scan
 from emg2speech_engines.kernels.ahead_of_time import compile_kernel
-from emg2speech_export.models.operators import attention_kernel, scan_kernel
+from emg2speech_export.models.layers.operators import attention_kernel, scan_kernel
 from tests.engines.definitions import attention_case, attention_definition, scan_case, scan_definition
 from tests.gpu_stand_in.ptx import assert_tensorrt_takes
 

@@ -7,7 +7,7 @@ import torch
 from onnx import TensorProto, helper, parser
 
 from emg2speech_engines.operators import DOMAIN, FUNCTIONS, OPSET, loop_free_scan
-from emg2speech_export.models.operators import scan_by_doubling, selective_scan, windowed_attention
+from emg2speech_export.models.layers.operators import scan_by_doubling, selective_scan, windowed_attention
 from tests.engines.definitions import attention_case, attention_definition, scan_case, scan_definition
 
 

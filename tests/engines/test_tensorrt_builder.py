@@ -10,10 +10,11 @@ from emg2speech_engines import child
 from emg2speech_engines.graph import GraphError
 from emg2speech_engines.specialize import for_gpu
 from emg2speech_engines.tensorrt import builder, libraries
+from emg2speech_engines.tensorrt.build import RTX
 from emg2speech_engines.tensorrt.job import EngineJob
 
 trt = pytest.importorskip("tensorrt_rtx")
-FP32 = libraries.installed(libraries.RTX).build(89, "fp32", plugins=False)
+FP32 = libraries.installed(RTX).build(89, "fp32", plugins=False)
 
 
 def layer_types(model, inspect=lambda network: None):

@@ -9,10 +9,10 @@ from emg2speech_engines.graph import GraphError
 from emg2speech_engines.onnx_runtime import CpuGraph
 from emg2speech_engines.tiling.rewrite import tiled
 from emg2speech_engines.tiling.transforms import cheapest, transform
-from emg2speech_export.models.flat import SinglePass
+from emg2speech_export.bundling.tracing import trace
+from emg2speech_export.models.flat import PlainPass
 from emg2speech_export.synthetic import synthetic_mel
 from emg2speech_export.torch_graph import reference
-from emg2speech_export.tracing import trace
 from tests.support import small_vocoder, snr_db
 
 
@@ -47,7 +47,7 @@ def odd_vocoder(tmp_path_factory, request):
     """Type 2 blocks, and upsampling kernels of one, one and a half, and three strides. Only some layers are tiled."""
     vocoder = small_vocoder("2", rates=(16, 4, 4), kernels=(24, 4, 12), width=128)
     path = tmp_path_factory.mktemp("tiled") / "tiled.onnx"
-    onnx.save(tiled(trace(SinglePass(vocoder), (80,)), block_frames=64, bf16=request.param), path)
+    onnx.save(tiled(trace(PlainPass(vocoder), (80,)), block_frames=64, bf16=request.param), path)
     return vocoder, CpuGraph(path, threads=1)
 
 

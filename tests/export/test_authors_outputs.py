@@ -6,17 +6,17 @@ import pytest
 import torch
 
 from emg2speech import Synthesizer
-from emg2speech.backends.cpu import cpu_runner
-from emg2speech.bundle import Bundle
+from emg2speech.bundles import Bundle
+from emg2speech.runtime import cpu_runner
 from emg2speech_engines.onnx_runtime import CpuGraph
 from emg2speech_export import torch_graph
+from emg2speech_export.bundling.parts import vocoder_part
+from emg2speech_export.bundling.tracing import trace
 from emg2speech_export.checkpoints.recognize import load_checkpoint, load_vocoder
-from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.config import MambaConfig
-from emg2speech_export.models.flat import SinglePass
-from emg2speech_export.models.mamba import Mamba
-from emg2speech_export.parts import vocoder_part
-from emg2speech_export.tracing import trace
+from emg2speech_export.models.flat import PlainPass
+from emg2speech_export.models.layers.carry import Carry, Frames
+from emg2speech_export.models.layers.mamba import Mamba
 from tests.support import run_frames, snr_db
 
 
@@ -39,7 +39,7 @@ def test_mamba(reference, tmp_path):
     block, expected = Mamba(48, MambaConfig(expand=2, states=16)), np.load(reference / "mamba/expected.npz")
     block.load_state_dict(torch.load(reference / "mamba/block.pt"))
     np.testing.assert_allclose(torch_graph.reference(block, expected["input"][1]), expected["output"][1], atol=2e-4)
-    onnx.save(trace(SinglePass(block), (48,)), tmp_path / "mamba.onnx")
+    onnx.save(trace(PlainPass(block), (48,)), tmp_path / "mamba.onnx")
     inputs = {"input": expected["input"], "mask": np.ones((2, 70), np.float32)}
     found = CpuGraph(tmp_path / "mamba.onnx", threads=1).run(inputs)["output"]
     np.testing.assert_allclose(found, expected["output"], atol=2e-4)
@@ -56,4 +56,4 @@ def test_hifigan(reference, gaddy_bundle, tmp_path, name):
     if name == "hifigan-v3":
         (part := vocoder_part(vocoder, causal=False)).write(tmp_path)
         folder, stage = tmp_path, part.stage
-    assert snr_db(run_frames(cpu_runner(stage, folder, threads=1), expected["mel"]).ravel(), expected["audio"]) >= 60
+    assert snr_db(run_frames(cpu_runner(stage, folder), expected["mel"]).ravel(), expected["audio"]) >= 60

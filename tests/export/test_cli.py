@@ -10,10 +10,10 @@ import pytest
 import torch
 
 from emg2speech import Synthesizer
-from emg2speech.bundle import Bundle
-from emg2speech_export import stages
+from emg2speech.bundles import Bundle
+from emg2speech_export.bundling import stages
 from emg2speech_export.cli import main
-from emg2speech_export.models.flat import SinglePass
+from emg2speech_export.models.flat import PlainPass
 from tests.support import HELLO, ROOT, fails, run, small_checkpoint, small_encoder, succeeds
 
 
@@ -125,7 +125,7 @@ def test_a_folder_that_is_no_bundle_is_left_alone(tmp_path):
 def test_a_graph_that_disagrees_is_never_written(small_bundle, monkeypatch):
     shutil.copytree(small_bundle, "voice")
     trace, other = stages.trace, small_encoder("gaddy", layers=1, right=4)
-    monkeypatch.setattr(stages, "trace", lambda _, shape, **__: trace(SinglePass(other), shape))
+    monkeypatch.setattr(stages, "trace", lambda _, shape, **__: trace(PlainPass(other), shape))
     result = run(main, "own.pt", "-o", "voice")
     assert result.exit_code == 1
     assert "differs from PyTorch" in result.stderr

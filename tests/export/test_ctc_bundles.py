@@ -12,19 +12,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import emg2speech_export
-from emg2speech import BundleError, Recognizer, Recording, RecordingError, Synthesizer, cli, ctc
-from emg2speech.backends.choice import load_pipeline
-from emg2speech.beam_search import BeamSearch
-from emg2speech.bundle import Bundle
-from emg2speech.conditioning import model_input
+from emg2speech import BundleError, Recognizer, Recording, RecordingError, Synthesizer, cli
+from emg2speech.bundles import Bundle
+from emg2speech.preprocessing import Feed
+from emg2speech.runners import greedy
+from emg2speech.runtime import BeamSearch, load_pipeline
 from emg2speech_export import torch_graph
-from emg2speech_export.bundling import write_bundle
+from emg2speech_export.bundling.assembly import write_bundle
 from emg2speech_export.checkpoints import tacotron
 from emg2speech_export.checkpoints.recognize import load_encoder, load_unit_decoder
 from emg2speech_export.checkpoints.weights import load_dict
 from emg2speech_export.cli import main
 from emg2speech_export.errors import CheckpointError
-from emg2speech_export.models.carry import Carry, Frames
+from emg2speech_export.models.layers.carry import Carry, Frames
 from tests.support import HELLO, fails, run, small_decoder, small_tds, snr_db, succeeds
 
 ARPA = """\\data\\
@@ -81,12 +81,12 @@ def published(reference, tmp_path_factory):
 def test_tds_equals_the_authors(reference, published):
     checkpoint, expected = load_encoder(reference / "tds/model.pt")[0], np.load(reference / "tds/emg.expected.npz")
     emg, scores = reference / "tds/emg.npy", np.hstack([expected["unit_logprobs"], expected["phone_logprobs"]])
-    frames = model_input(Recording.load(emg), checkpoint.input, checkpoint.preprocessing, model="m")
+    frames = Feed(Recording.load(emg), checkpoint.input, checkpoint.preprocessing, "m").preprocessed().frames
     np.testing.assert_allclose(frames, expected["covariance"], atol=2e-4)
     np.testing.assert_allclose(torch_graph.reference(checkpoint.encoder, frames), scores, atol=2e-4)
     np.testing.assert_allclose(published[0].run(frames, "scores"), scores, atol=2e-4)
     synth = Synthesizer(published[0].folder)
-    assert synth.speech_units(emg).tolist() == ctc.greedy(expected["unit_logprobs"]).tolist()
+    assert synth.speech_units(emg).tolist() == greedy(expected["unit_logprobs"]).tolist()
     assert len(synth.synthesize(emg).samples) == 40 * 256
 
 
@@ -196,7 +196,7 @@ def test_gaddys_recogniser(reference, tmp_path):
         state[f"w_out.{kind}"] = state.pop(f"w_aux.{kind}")[:38]
     torch.save(state, tmp_path / "recogniser.pt")
     succeeds(main, tmp_path / "recogniser.pt", "-o", out := tmp_path / "speller")
-    text = "".join("abcdefghijklmnopqrstuvwxyz0123456789 "[index] for index in ctc.greedy(expected))
+    text = "".join("abcdefghijklmnopqrstuvwxyz0123456789 "[index] for index in greedy(expected))
     emg, missing = reference / "gaddy/emg_3500ms.npy", tmp_path / "missing.npy"
     assert succeeds(cli.main, "transcribe", emg, "--model", out).stdout.split() == text.split() != []
     result = run(cli.main, "transcribe", missing, emg, "--model", out, "--json")

@@ -6,13 +6,12 @@ import torch
 
 from benchmarks import subjects
 from emg2speech import Recording, Synthesizer
-from emg2speech.backends.cpu import cpu_runner
-from emg2speech.backends.fixed_sizes import fixed_sizes
-from emg2speech.bundle import Bundle
-from emg2speech.conditioning import model_input
-from emg2speech_export.bundling import write_bundle
+from emg2speech.bundles import Bundle
+from emg2speech.preprocessing import Feed
+from emg2speech.runtime import cpu_runner, fixed_sizes
+from emg2speech_export.bundling.assembly import write_bundle
+from emg2speech_export.bundling.targets import ladder_to
 from emg2speech_export.checkpoints.recognize import load_vocoder
-from emg2speech_export.targets import ladder_to
 from emg2speech_export.torch_graph import reference
 from tests.support import run_frames, small_checkpoint, snr_db
 
@@ -35,7 +34,7 @@ def test_encoder(family, tmp_path):
     with Synthesizer(out) as synth:
         for seconds, count in ((0.035, 1), (1.185, 100), (60, 5166)):
             emg = Recording(subjects.recording(seconds))
-            frames = model_input(emg, checkpoint.input, checkpoint.preprocessing, model=family)
+            frames = Feed(emg, checkpoint.input, checkpoint.preprocessing, family).preprocessed().frames
             assert len(frames) == count
             np.testing.assert_allclose(synth.spectrogram(emg), reference(checkpoint.encoder, frames), atol=2e-3, rtol=0)
 
@@ -49,4 +48,4 @@ def test_real_v1_equals_the_authors_generator(real_v1, demo, hello, tmp_path):
     write_bundle(small_checkpoint("gaddy", layers=1), vocoder, out, ladder=ladder_to("rtx4090"))
     stage = Bundle.open(out).manifest.stages[1]
     assert_engines(out, stage)
-    assert snr_db(run_frames(cpu_runner(stage, out, threads=1), speech).ravel(), expected) >= 60
+    assert snr_db(run_frames(cpu_runner(stage, out), speech).ravel(), expected) >= 60

@@ -11,14 +11,15 @@ import numpy as np
 import pytest
 import torch
 
+from emg2speech.preprocessing import Feed
+
 pytest.importorskip("triton")
 
 from emg2speech import Recording
-from emg2speech.conditioning import model_input
 from emg2speech.preprocessing import InputSpec, Preprocessing
 from emg2speech_export.gpu_check import kernels, pipeline
 from emg2speech_export.gpu_check.__main__ import run_checks
-from emg2speech_export.models import operators
+from emg2speech_export.models.layers import operators
 from tests.gpu_stand_in.ptx import assert_tensorrt_takes
 
 
@@ -43,7 +44,9 @@ def test_the_peers_compute_the_same_thing():
 
 def test_it_times_the_sdks_own_preprocessing():
     emg = 25 * np.random.default_rng(0).standard_normal((5000, 8))
-    expected = model_input(Recording(emg), InputSpec(channels=8, sample_rate_hz=1000), Preprocessing(), model="m")
+    expected = (
+        Feed(Recording(emg), InputSpec(channels=8, sample_rate_hz=1000), Preprocessing(), "m").preprocessed().frames
+    )
     np.testing.assert_allclose(pipeline.preprocessed(emg), expected, atol=1e-6)
 
 

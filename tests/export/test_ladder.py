@@ -8,11 +8,12 @@ import torch
 
 machine = pytest.importorskip("tests.gpu_stand_in.machine")
 
-from emg2speech import EngineError, Synthesizer, doctor  # noqa: E402
-from emg2speech.agreement import compare  # noqa: E402
-from emg2speech.bundle import Bundle  # noqa: E402
+from emg2speech import EngineError, Synthesizer  # noqa: E402
+from emg2speech.bundles import Bundle  # noqa: E402
+from emg2speech.cli import diagnosis as doctor  # noqa: E402
+from emg2speech.tolerances import compare  # noqa: E402
 from emg2speech_export import cli as export  # noqa: E402
-from emg2speech_export.bundling import write_bundle  # noqa: E402
+from emg2speech_export.bundling.assembly import write_bundle  # noqa: E402
 from tests.support import fails, run, small_checkpoint, succeeds  # noqa: E402
 
 BOTH = machine.FULL | machine.RTX

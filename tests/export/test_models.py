@@ -4,10 +4,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from emg2speech_export.models.carry import Carry, Frames, Stream
 from emg2speech_export.models.config import PRESETS
 from emg2speech_export.models.encoder import Encoder
 from emg2speech_export.models.flat import StreamStep
+from emg2speech_export.models.layers.carry import Carry, Frames, StreamCarry
 from emg2speech_export.models.tds import Tds, TdsConfig
 from emg2speech_export.synthetic import noise, synthetic_emg, synthetic_mel, synthetic_units
 from emg2speech_export.torch_graph import reference
@@ -51,9 +51,9 @@ def test_padding_and_streaming_change_nothing(name, length, chunk):
         model(Frames.of(padded, mask), Carry()).values[0, :length], expected, atol=1e-4, rtol=1e-5
     )
 
-    stream, pieces = Stream(model, {}), []
+    stream, pieces = StreamCarry(model, {}), []
     for values, valid in zip(padded.split(chunk, 1), mask.split(chunk, 1), strict=True):
-        stream = Stream(model, stream.next_state)
+        stream = StreamCarry(model, stream.next_state)
         pieces.append(model(Frames.of(values, valid), stream))
     np.testing.assert_allclose(
         torch.cat([piece.values for piece in pieces], 1)[0, delay:], expected, atol=1e-4, rtol=1e-5

@@ -5,8 +5,8 @@ from torch import nn
 
 import emg2speech_export
 from emg2speech import EngineError, Recording, RecordingError, Synthesizer
-from emg2speech.bundle import Bundle
-from emg2speech.conditioning import model_input
+from emg2speech.bundles import Bundle
+from emg2speech.preprocessing import Feed
 from emg2speech_export import InputSpec, Preprocessing, cli
 from emg2speech_export.errors import ExportError
 from tests.support import HELLO, fails, small_checkpoint, snr_db, succeeds
@@ -45,7 +45,7 @@ def test_a_module_with_real_mamba_blocks(exported, mamba_ssm, hello, samples):
     assert module.training
     assert isinstance(module.blocks[0], mamba_ssm.Mamba)
     emg = np.resize(hello, (samples, 8))
-    frames = torch.from_numpy(model_input(Recording(emg), SPEC, Preprocessing(), model="m"))
+    frames = torch.from_numpy(Feed(Recording(emg), SPEC, Preprocessing(), "m").preprocessed().frames)
     np.testing.assert_allclose(
         Synthesizer(out).spectrogram(emg), 2 * module(frames.reshape(1, -1, 8))[0] - 5, atol=2e-3
     )

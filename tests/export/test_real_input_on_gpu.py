@@ -3,10 +3,10 @@
 import os
 
 from emg2speech import Synthesizer
-from emg2speech.agreement import compare, worst
+from emg2speech.tolerances import compare, worst
 from emg2speech_export import cli as export
 from emg2speech_training import cli as train
-from emg2speech_training.corpus import Corpus
+from emg2speech_training.corpora.corpus import Corpus
 from tests.support import succeeds
 
 

@@ -11,8 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import emg2speech_export
-from emg2speech.agreement import compare
-from emg2speech_export.models import operators
+from emg2speech.tolerances import compare
+from emg2speech_export.models.layers import operators
 from emg2speech_export.torch_graph import in_half_precision
 from tests.engines.definitions import scan_case, scan_definition
 from tests.support import ROOT, small_checkpoint, small_encoder
@@ -71,8 +71,8 @@ def test_captured_fp16_graphs_give_the_cpus_mel(cuda, family, tmp_path, hello):
 
 
 def test_a_whole_stage_is_never_padded(cuda):
+    from emg2speech_export.bundling.parts import parts_of
     from emg2speech_export.checkpoints.recognize import load_encoder
-    from emg2speech_export.parts import parts_of
     from emg2speech_export.torch_engine import _runner
     from tests.support import run_frames
 

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from emg2speech import OutputError
-from emg2speech.atomic import replacing
+from emg2speech.storage import replacing
 
 
 def test_a_full_disk_leaves_the_old_file(tmp_path):

@@ -8,21 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from emg2speech import Recording, RecordingError, ctc, echoes, iir
-from emg2speech.conditioning import model_input
-from emg2speech.preprocessing import (
-    BandPass,
-    BandSpectra,
-    Covariance,
-    EchoProfiles,
-    InputSpec,
-    Log,
-    Preprocessing,
-    Reference,
-    RunningNorm,
-    UnitPower,
-    ZScore,
-)
+from emg2speech import Recording, RecordingError
+from emg2speech.dsp import band_pass, echo_profiles, filter_zero_phase
+from emg2speech.dsp.sonar import find_start
+from emg2speech.preprocessing import BandSpectra, Covariance, EchoProfiles, Feed, InputSpec, Preprocessing, ZScore
+from emg2speech.preprocessing.scaling import Log, RunningNorm, UnitPower
+from emg2speech.preprocessing.steps import BandPass, Reference
+from emg2speech.runners import greedy, spread
 from emg2speech_training.simulator import glasses
 
 SONAR = InputSpec(channels=2, sample_rate_hz=100_000), Preprocessing(filters=(), features=(EchoProfiles(), UnitPower()))
@@ -33,13 +25,13 @@ BANDS = EchoProfiles().bands_hz
 def test_the_band_pass_equals_scipys(order, band, rate_hz):
     x = np.random.default_rng(0).standard_normal((2, 3000)) + 500
     expected = signal.sosfiltfilt(signal.butter(order, band, "bandpass", fs=rate_hz, output="sos"), x)
-    np.testing.assert_allclose(iir.filter_zero_phase(x, [iir.band_pass(*band, order, rate_hz)]), expected, atol=1e-6)
+    np.testing.assert_allclose(filter_zero_phase(x, [band_pass(*band, order, rate_hz)]), expected, atol=1e-6)
 
 
 def features(samples, *steps, filters=()):
     spec = InputSpec(channels=samples.shape[1], sample_rate_hz=5000)
     (preprocessing := Preprocessing(filters=filters, features=steps)).check(spec)
-    return model_input(Recording(samples), spec, preprocessing, model="m")
+    return Feed(Recording(samples), spec, preprocessing, "m").preprocessed().frames
 
 
 def test_a_raw_recording_is_referenced_and_a_dead_channel_stays_zero():
@@ -93,36 +85,38 @@ def room(bins, moving=0.0, echo=0.3):
 @given(st.lists(st.integers(25, 75), min_size=4, max_size=4), st.integers(0, 499))
 def test_reflectors_land_in_their_bins_on_all_four_paths(bins, late):
     sound = room(bins)[late:]
-    assert echoes.find_start(sound, BANDS, 500, 100_000) == -late % 500
-    full, empty = (echoes.profiles(x, BANDS, 500, 80, 100_000)[5] for x in (sound, room(bins, echo=0)[late:]))
+    assert find_start(sound, BANDS, 500, 100_000) == -late % 500
+    full, empty = (echo_profiles(x, BANDS, 500, 80, 100_000)[5] for x in (sound, room(bins, echo=0)[late:]))
     assert empty.argmax(axis=1).tolist() == [0] * 4
     assert (full - empty).argmax(axis=1).tolist() == bins
 
 
 def test_only_what_moves_is_left_and_ready_made_profiles_give_the_same():
     sound = room([30, 42, 54, 66], moving=1e-5)
-    found = model_input(Recording(sound), *SONAR, model="m")
+    found = Feed(Recording(sound), *SONAR, "m").preprocessed().frames
     assert np.abs(signal.hilbert(found)).sum(axis=0).argmax(axis=1) == pytest.approx([30, 42, 54, 66], abs=1)
     made = 7 * EchoProfiles()(sound, 100_000)
     for form in (made, made.reshape(-1, 320), made.reshape(-1, 320).T):
-        np.testing.assert_allclose(model_input(Recording(form, sample_rate=200), *SONAR, model="m"), found, atol=1e-3)
+        np.testing.assert_allclose(
+            Feed(Recording(form, sample_rate=200), *SONAR, "m").preprocessed().frames, found, atol=1e-3
+        )
     with pytest.raises(RecordingError, match="profiles at 83 Hz"):
-        model_input(Recording(made, sample_rate=83), *SONAR, model="m")
+        Feed(Recording(made, sample_rate=83), *SONAR, "m").preprocessed().frames
 
 
 def test_sound_without_chirps_is_refused():
     with pytest.raises(RecordingError, match=r"hiss\.wav: No chirps"):
-        model_input(
-            Recording(np.random.default_rng(0).standard_normal((50_000, 2)), name="hiss.wav"), *SONAR, model="m"
-        )
+        Feed(
+            Recording(np.random.default_rng(0).standard_normal((50_000, 2)), name="hiss.wav"), *SONAR, "m"
+        ).preprocessed().frames
 
 
 @given(st.lists(st.integers(0, 3), min_size=1))
 def test_greedy_decoding(path):
-    assert ctc.greedy(np.eye(4)[path]).tolist() == [symbol for symbol, _ in groupby(path) if symbol != 3]
+    assert greedy(np.eye(4)[path]).tolist() == [symbol for symbol, _ in groupby(path) if symbol != 3]
 
 
 def test_durations_are_spread_without_drift():
-    units, places, left = ctc.spread(np.array([2, 0.25, 1.5]))
+    units, places, left = spread(np.array([2, 0.25, 1.5]))
     assert (units.tolist(), left) == ([0, 0, 2, 2], -0.25)
     assert places == pytest.approx([0.25, 0.75, 1 / 6, 5 / 6])

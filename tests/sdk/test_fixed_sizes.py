@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from benchmarks import ctc, subjects
-from emg2speech.backends.fixed_sizes import fixed_sizes, runner_over
 from emg2speech.runners import Cursor, run_all
+from emg2speech.runtime import fixed_sizes, runner_on
+from emg2speech_export.bundling.parts import parts_of, vocoder_part
 from emg2speech_export.gpu_check.pipeline import V1
 from emg2speech_export.models.hifigan import HifiGan
-from emg2speech_export.parts import parts_of, vocoder_part
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Counting:
 def counted(stage, **uses):
     launches = []
     graphs = {file: Counting(sizes, launches) for file, sizes in fixed_sizes(stage, **uses).items()}
-    return runner_over(stage, graphs), launches
+    return runner_on(stage, lambda variant: graphs[variant.file]), launches
 
 
 def stage_of(name):

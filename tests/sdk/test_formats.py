@@ -14,7 +14,10 @@ import pytest
 import scipy.io
 import soundfile
 
-from emg2speech import Recording, RecordingError, clock, limits
+from benchmarks.files import write_hdf5, write_xdf
+from emg2speech import Recording, RecordingError
+from emg2speech.recordings import implied_rate_hz, limits
+from emg2speech.recordings.timestamps import find_gaps
 from tests.support import HELLO
 
 EMG = np.load(HELLO)[:1000] + np.arange(8) / 8
@@ -54,37 +57,6 @@ def test_ambiguous_sample_files_name_the_candidates_and_the_option(data):
 def table(emg=EMG, header=NAMES, separator=",", before=None, after=None):
     rows = [[*(before(i) if before else []), *map(str, row), *(after or [])] for i, row in enumerate(emg)]
     return "".join(separator.join(row) + "\n" for row in ([header] if header else []) + rows)
-
-
-def write_xdf(path, emg):
-    def chunk(tag, content):
-        return struct.pack("<BIH", 4, len(content) + 2, tag) + content
-
-    def stream(number, name, values):
-        channels = "".join(
-            f"<channel><label>{name}{i}</label><unit>microvolts</unit></channel>" for i in range(values.shape[1])
-        )
-        about = (
-            f"<info><name>{name}</name><type>{name}</type><channel_count>{values.shape[1]}</channel_count>"
-            f"<nominal_srate>1000</nominal_srate><channel_format>double64</channel_format>"
-            f"<desc><channels>{channels}</channels></desc></info>"
-        )
-        samples = b"".join(struct.pack("<Bd", 8, 50 + i / 1000) + row.tobytes() for i, row in enumerate(values))
-        key = struct.pack("<I", number)
-        return chunk(2, key + about.encode()) + chunk(3, key + struct.pack("<BI", 4, len(values)) + samples)
-
-    path.write_bytes(
-        b"XDF:"
-        + chunk(1, b"<info><version>1.0</version></info>")
-        + stream(1, "EEG", emg[:, :2] + 1)
-        + stream(2, "EMG", emg)
-    )
-
-
-def write_hdf5(path, emg, **options):
-    with h5py.File(path, "w", **options) as file:
-        file.create_dataset("trial/emg", data=emg.T / 1000).attrs["units"] = "mV"
-        file["trial/accel"], file["trial/Fs"] = emg[:, :3], [[1000.0]]
 
 
 def write_mat73(path, emg):
@@ -228,11 +200,11 @@ def test_a_rate_is_never_taken_against_the_evidence(demo, data, tmp_path):
 
 def test_gaps_are_told_from_rounding_and_from_bunching():
     exact = np.delete(np.arange(5000) / 1259.259, [700, *range(3000, 3100)])
-    assert clock.implied_rate_hz(exact) == pytest.approx(1259.259, abs=0.5)
-    assert [index for index, _ in clock.gaps(exact, 1259.259)] == [700, 2999]
+    assert implied_rate_hz(exact) == pytest.approx(1259.259, abs=0.5)
+    assert [index for index, _ in find_gaps(exact, 1259.259)] == [700, 2999]
     for uneven in (np.round(np.arange(5000) / 1259.259, 3), np.arange(5000) // 25 * 25 / 1259.259):
-        assert clock.implied_rate_hz(uneven) == pytest.approx(1259.259, rel=0.01)
-        assert clock.gaps(uneven, 1259.259) == []
+        assert implied_rate_hz(uneven) == pytest.approx(1259.259, rel=0.01)
+        assert find_gaps(uneven, 1259.259) == []
 
 
 def test_faults_are_named_unless_training_had_them_too(demo, caplog):

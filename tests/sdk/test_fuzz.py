@@ -11,9 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from emg2speech import Emg2SpeechError, Synthesizer
-from emg2speech.bundle import Bundle
-from emg2speech.inspection import inspect_file
-from emg2speech.report import describe
+from emg2speech.bundles import Bundle, describe
+from emg2speech.cli.inspection import inspect_file
 from tests.sdk.test_formats import VARIANTS
 from tests.support import HELLO, ROOT
 

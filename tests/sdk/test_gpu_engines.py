@@ -15,8 +15,9 @@ import pytest
 
 tensorrt_rtx = pytest.importorskip("tensorrt_rtx")
 
-from emg2speech import BundleError, EngineError, Recognizer, Synthesizer, cli, doctor  # noqa: E402
-from emg2speech.agreement import compare  # noqa: E402
+from emg2speech import BundleError, EngineError, Recognizer, Synthesizer, cli  # noqa: E402
+from emg2speech.cli import diagnosis as doctor
+from emg2speech.tolerances import compare  # noqa: E402
 from emg2speech_export import cli as export  # noqa: E402
 from tests.gpu_stand_in import driver, machine, runtime  # noqa: E402
 from tests.support import HELLO, ROOT, fails, snr_db, succeeds  # noqa: E402

@@ -12,10 +12,10 @@ import pytest
 import soundfile
 
 from emg2speech import Recording, Synthesizer, cli
-from emg2speech.live.playback import Playback
-from emg2speech.live.rest import RestDetector
-from emg2speech.live.session import Session
-from emg2speech.live.sinks import Sink
+from emg2speech.cli.live.playback import Playback
+from emg2speech.cli.live.rest import RestDetector
+from emg2speech.cli.live.session import Session
+from emg2speech.cli.live.sinks import Sink
 from emg2speech_training.simulator import articulators, muscles
 from tests.support import HELLO, ROOT, fails, succeeds
 

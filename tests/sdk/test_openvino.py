@@ -8,12 +8,12 @@ import soxr
 from pesq import pesq
 
 from emg2speech import Synthesizer
-from emg2speech.agreement import compare
-from emg2speech.backends.choice import load_pipeline
 from emg2speech.cli import main
-from emg2speech_export.bundling import write_bundle
+from emg2speech.runtime import load_pipeline
+from emg2speech.tolerances import compare
+from emg2speech_export.bundling.assembly import write_bundle
 from emg2speech_export.checkpoints.recognize import load_vocoder
-from tests.support import run, small_checkpoint, snr_db, succeeds
+from tests.support import run, run_frames, small_checkpoint, snr_db, succeeds
 
 runtime = pytest.importorskip("emg2speech_engines.openvino_runtime")
 HAS_BF16 = runtime.has_bf16  # Before conftest.py hides it.
@@ -65,9 +65,9 @@ def test_real_v1_sounds_the_same_in_bf16(real_v1, demo, hello, tmp_path, real_bf
     if not real_bf16:
         pytest.skip("this processor has no bf16")
     write_bundle(small_checkpoint(layers=1), load_vocoder(real_v1), tmp_path / "v1")
-    fast, exact = (load_pipeline(tmp_path / "v1", engine, 2, None) for engine in ("auto", "cpu"))
+    fast, exact = (load_pipeline(tmp_path / "v1", engine=engine) for engine in ("auto", "cpu"))
     assert fast.engine.reason.endswith("vocoder in bf16")
-    wanted, found = (each.run(demo.spectrogram(hello), "audio", after="mel").ravel() for each in (exact, fast))
+    wanted, found = (run_frames(each.stages[-1].runner, demo.spectrogram(hello)).ravel() for each in (exact, fast))
     assert compare(found, wanted, output="audio", full_precision=False)
     assert pesq(16000, *(soxr.resample(samples, 22050, 16000) for samples in (wanted, found))) >= 4.4
 

@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from emg2speech import Recording, iir, mel
-from emg2speech.conditioning import model_input
-from emg2speech.preprocessing import Frame, InputSpec, Notch, Preprocessing, SoftClip, ZeroChannels
+from emg2speech import Recording, mel
+from emg2speech.dsp import butterworth, filter_zero_phase, notch
+from emg2speech.preprocessing import Feed, Frame, InputSpec, Notch, Preprocessing, SoftClip
+from emg2speech.preprocessing.scaling import ZeroChannels
 
 SPEC = InputSpec(channels=8, sample_rate_hz=1000)
 
@@ -17,13 +18,13 @@ def test_filters_equal_scipy(samples, rate_hz, order):
     expected = signal.filtfilt(*signal.iirnotch(50, 30, rate_hz), x)
     sections = signal.butter(order, 2, "highpass", fs=rate_hz, output="sos")
     expected = signal.sosfiltfilt(sections, expected, padlen=3 * (order + 1))
-    found = iir.filter_zero_phase(x, [iir.notch(50, 30, rate_hz), iir.butterworth("high", 2, order, rate_hz)])
+    found = filter_zero_phase(x, [notch(50, 30, rate_hz), butterworth("high", 2, order, rate_hz)])
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["emg_600ms", "emg_1185ms", "emg_3500ms", "session/1_emg"])
 def test_equals_the_authors_preprocessing(reference, name):
-    found = model_input(Recording.load(reference / f"gaddy/{name}.npy"), SPEC, Preprocessing(), model="m")
+    found = Feed(Recording.load(reference / f"gaddy/{name}.npy"), SPEC, Preprocessing(), "m").preprocessed().frames
     expected = np.load(reference / f"gaddy/{name}.expected.npz")["model_input"]
     np.testing.assert_allclose(found.reshape(-1, 8), expected, atol=2e-4)
 
@@ -44,11 +45,11 @@ def test_no_notch_at_or_above_half_the_rate():
 
 def test_removed_channels_are_zeroed(hello):
     steps = Preprocessing(features=(Frame(), ZeroChannels(channels=(0, 5)), SoftClip()))
-    frames = model_input(Recording(hello), SPEC, steps, model="m")
+    frames = Feed(Recording(hello), SPEC, steps, "m").preprocessed().frames
     assert frames.any(axis=(0, 1)).tolist() == [False, True, True, True, True, False, True, True]
 
 
 def test_the_callers_array_is_left_alone(hello):
     samples = hello.astype(np.float64)
-    model_input(Recording(samples), SPEC, Preprocessing(filters=(), features=(SoftClip(), Frame())), model="m")
+    Feed(Recording(samples), SPEC, Preprocessing(filters=(), features=(SoftClip(), Frame())), "m").preprocessed().frames
     np.testing.assert_array_equal(samples, hello)

@@ -10,15 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from emg2speech import RecordingError
-from emg2speech.backends.cpu import cpu_runner
-from emg2speech.bundle import Bundle
-from emg2speech.griffin_lim import GriffinLimGraph
-from emg2speech.manifest import Whole
-from emg2speech.runners import Cursor
+from emg2speech.bundles import Bundle, Whole
+from emg2speech.parallel import Cores
+from emg2speech.runners import Cursor, GriffinLimGraph
+from emg2speech.runtime import cpu_runner
+from emg2speech.runtime.variants import runner_for
 from emg2speech_engines.graph import FixedShapes
 from emg2speech_engines.onnx_runtime import CpuGraph
 from emg2speech_engines.specialize import fix_shape
-from emg2speech_export.parts import vocoder_part
+from emg2speech_export.bundling.parts import vocoder_part
 from emg2speech_export.synthetic import synthetic_emg, synthetic_mel
 from emg2speech_export.torch_graph import reference
 from tests.support import run_frames, small_encoder, small_vocoder, snr_db
@@ -42,9 +42,9 @@ def runners_of(stage, folder, sizes, scratch):
     fixed = FixedShapes({size: CpuGraph(scratch / f"{size}.onnx", threads=1) for size in sizes})
     small_blocks = msgspec.structs.replace(stage, block_frames=17)
     return [
-        cpu_runner(small_blocks, folder, threads=3, pool=ThreadPoolExecutor(3)),
-        small_blocks.runner(CpuGraph(folder / stage.portable.file, threads=1)),
-        stage.runner(fixed),
+        cpu_runner(small_blocks, folder, Cores(ThreadPoolExecutor(3), 3)),
+        runner_for(small_blocks, CpuGraph(folder / stage.portable.file, threads=1)),
+        runner_for(stage, fixed),
     ]
 
 
@@ -84,7 +84,7 @@ def test_output_comes_as_soon_as_the_delay_allows(stateful):
 def test_griffin_lim_in_blocks_equals_one_pass(tmp_path):
     stage, frames = msgspec.structs.replace(vocoder_part(None, causal=False), block_frames=90), synthetic_mel(300)
     expected = GriffinLimGraph(stage.variants[0].iterations).run({"input": frames[None]})["output"][0]
-    assert snr_db(run_frames(cpu_runner(stage, tmp_path, threads=1), frames), expected) > 80
+    assert snr_db(run_frames(cpu_runner(stage, tmp_path), frames), expected) > 80
 
 
 def test_whole_waits_for_the_end_and_refuses_more_than_its_limit(tmp_path):
@@ -96,7 +96,7 @@ def test_whole_waits_for_the_end_and_refuses_more_than_its_limit(tmp_path):
     stage = msgspec.convert(
         fields | {"kind": "whole", "variants": [{"variant": "portable", "file": "centre.onnx"}]}, Whole
     )
-    runner, frames = cpu_runner(stage, tmp_path, threads=1), synthetic_mel(100)
+    runner, frames = cpu_runner(stage, tmp_path), synthetic_mel(100)
     np.testing.assert_allclose(pushed(runner, frames, [30, 0, 70]), frames - frames.mean(axis=0), atol=1e-5)
     with pytest.raises(RecordingError, match=r"at most 1\.2 s"):
         run_frames(runner, synthetic_mel(101))

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from emg2speech.bundle import Bundle
+from emg2speech.bundles import Bundle
 from emg2speech.cli import main
 from tests.sdk.test_formats import EMG, WRITERS, table
 from tests.support import HELLO, ROOT, fails, run, succeeds

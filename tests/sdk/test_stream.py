@@ -7,7 +7,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import signal
 
-from emg2speech import BundleError, EngineError, RecordingError, Synthesizer, causal, cli, iir
+from emg2speech import BundleError, EngineError, RecordingError, Synthesizer, cli
+from emg2speech.dsp import CausalFilter, butterworth, notch
 from tests.support import HELLO, snr_db, succeeds
 
 CHUNKS = st.lists(st.one_of(st.integers(0, 3), st.integers(0, 400)), min_size=1, max_size=8).filter(sum)
@@ -36,9 +37,7 @@ def test_filters_equal_scipy_from_the_first_samples_level(sizes):
     )
     sections = np.vstack([sections, signal.butter(6, 400, fs=1000, output="sos")])
     expected, _ = signal.sosfilt(sections, x, 0, signal.sosfilt_zi(sections)[:, :, None] * x[0])
-    ours = causal.Filter(
-        iir.notch(50, 30, 1000), iir.butterworth("high", 2, 3, 1000), iir.butterworth("low", 400, 6, 1000)
-    )
+    ours = CausalFilter(notch(50, 30, 1000), butterworth("high", 2, 3, 1000), butterworth("low", 400, 6, 1000))
     np.testing.assert_allclose(np.concatenate([ours.push(chunk) for chunk in cut(x, sizes)]), expected, atol=1e-4)
 
 

@@ -7,6 +7,7 @@ import soxr
 
 import emg2speech
 from emg2speech import Emg2SpeechError, EngineError, Recording, RecordingError, Synthesizer, mel
+from emg2speech.preprocessing import Feed, Preprocessed
 from tests.support import HELLO, snr_db
 
 
@@ -117,6 +118,6 @@ def test_life_cycle(hello):
 
 
 def test_a_result_that_is_not_finite_is_never_served(hello, monkeypatch):
-    monkeypatch.setattr("emg2speech.loaded.model_input", lambda *_, **__: np.full((9, 8, 8), 3e38, np.float32))
+    monkeypatch.setattr(Feed, "preprocessed", lambda *_: Preprocessed(np.full((9, 8, 8), 3e38, np.float32), ()))
     with pytest.raises(EngineError, match="NaN or infinity"):
         Synthesizer("demo").synthesize(hello)

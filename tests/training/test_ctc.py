@@ -10,16 +10,16 @@ import pytest
 import torch
 
 from emg2speech import Recognizer, Synthesizer, cli
-from emg2speech.bundle import Bundle
-from emg2speech.framing import EchoProfiles
-from emg2speech.recording import Recording
+from emg2speech.bundles import Bundle
+from emg2speech.preprocessing import EchoProfiles
+from emg2speech.recordings import Recording
 from emg2speech_export import cli as export
 from emg2speech_export.checkpoints.recognize import load_encoder
 from emg2speech_training import trainer
 from emg2speech_training.cli import main
+from emg2speech_training.corpora.detect import open_corpus
 from emg2speech_training.ctc.losses import consistency, unit_to_phone_table
 from emg2speech_training.ctc.spelling import PHONES, phones_of
-from emg2speech_training.layouts import open_corpus
 from emg2speech_training.recipe import load_recipe
 from tests.support import fails, succeeds
 

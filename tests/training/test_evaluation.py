@@ -11,11 +11,11 @@ from emg2speech_export import cli as export
 from emg2speech_export.checkpoints.own import Checkpoint
 from emg2speech_export.checkpoints.weights import load_dict
 from emg2speech_training.cli import main
-from emg2speech_training.corpus import Corpus
+from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.detect import open_corpus
 from emg2speech_training.evaluation import metrics
-from emg2speech_training.evaluation.evaluate import estimate
+from emg2speech_training.evaluation.intervals import estimate
 from emg2speech_training.evaluation.recognition import count_errors
-from emg2speech_training.layouts import open_corpus
 from tests.support import ROOT, fails, succeeds
 from tests.training.test_fit import TINY
 

@@ -11,12 +11,14 @@ import torch
 
 import emg2speech_export
 from emg2speech_export.checkpoints.recognize import load_checkpoint
-from emg2speech_training import runs, trainer
+from emg2speech_training import trainer
 from emg2speech_training.cli import main
-from emg2speech_training.corpus import Corpus, Rig, Utterance
-from emg2speech_training.features import extract
+from emg2speech_training.corpora.corpus import Corpus, Rig, Utterance
+from emg2speech_training.errors import TrainingError
+from emg2speech_training.loop.resume import saved_run, settings_of
+from emg2speech_training.mel.features import extract
 from emg2speech_training.recipe import load_recipe
-from tests.support import fails, small_checkpoint, succeeds
+from tests.support import ROOT, fails, small_checkpoint, succeeds
 
 TINY = """epochs = 6
 shards = 2
@@ -62,10 +64,44 @@ def test_an_interrupted_run_resumes_to_the_same_weights(simulated, recipe, tmp_p
     fails(main, "fit", simulated, "-o", tmp_path / "whole", saying="another recipe")
 
 
-def test_a_run_from_the_first_release_keeps_its_name(tmp_path):
-    settings = load_recipe("small"), Rig(sample_rate_hz=600), [Utterance(emg="a.npy")], None
-    name, _ = runs.resume(tmp_path / "last.pt", *settings)
-    assert name == "60c2d8e689160db1b0c0f9f04679767a0162735f1794b4d518de5af17b221a30"
+@pytest.mark.parametrize(
+    ("name", "identity"),
+    [
+        ("small", "60c2d8e689160db1b0c0f9f04679767a0162735f1794b4d518de5af17b221a30"),
+        ("filter-bank", "50dac0e2bf332db1ed9e4c2d5930e1e58f4cd934d33c22ab708aafa0acb7ee8e"),
+        ("cs-ets", "a91f7100ba4ae298e688676fedfae982486cb1d49521a62aa4eeca5e9a6f7316"),
+        ("tds-small", "a5162460721525aa20804d35d57d68309d97a1a75f699313281927b08a077a4a"),
+        ("sonispeech", "871991df93d910d523f0d6cd02e5eb95e1b73c27d1fee99863ed729243450243"),
+        ("unit-decoder", "d660813ac7a4ddf343896d967010f0789736938bf13aa5b01acd34a05d3d070b"),
+        ("vocoder", "bec2bb7ee6def7161179c586fe2ecfecebbe736d612ebc22305f556b64d8bf77"),
+    ],
+)
+def test_a_run_that_stored_only_a_hash_resumes(tmp_path, name, identity):
+    """Release 0.2.0 computed these hashes."""
+
+    def settings(rows):
+        encoder = ROOT / "tests/stored/encoder-1.pt"
+        if name == "vocoder":
+            return settings_of(steps=40, utterances=rows, encoder=encoder, hifigan=None)
+        initial = encoder if name == "unit-decoder" else None
+        return settings_of(recipe=load_recipe(name), rig=Rig(sample_rate_hz=600), utterances=rows, initial=initial)
+
+    torch.save({"training": {"identity": identity, "epochs": 3}}, tmp_path / "last.pt")
+    assert saved_run(tmp_path / "last.pt", settings([Utterance(emg="a.npy")]))["training"]["epochs"] == 3
+    with pytest.raises(TrainingError, match="another recipe or corpus"):
+        saved_run(tmp_path / "last.pt", settings([Utterance(emg="b.npy")]))
+
+
+@pytest.mark.parametrize(("name", "added_later"), [("small", "emphasis"), ("tds-small", "kernel")])
+def test_a_setting_that_a_stored_run_lacks_had_its_default(tmp_path, name, added_later):
+    stored = settings_of(recipe=load_recipe(name))
+    del stored["recipe"]["seed"], stored["recipe"]["model"][added_later]
+    torch.save({"training": {"settings": stored}}, tmp_path / "last.pt")
+    given = settings_of(recipe=load_recipe(name))
+    assert saved_run(tmp_path / "last.pt", given)
+    given["recipe"]["model"][added_later] += 1
+    with pytest.raises(TrainingError, match=rf"it differs in recipe\.model\.{added_later}\."):
+        saved_run(tmp_path / "last.pt", given)
 
 
 def test_two_processes_give_the_weights_of_one_and_survive_a_kill(simulated, recipe, tmp_path, monkeypatch):

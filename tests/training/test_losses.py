@@ -8,13 +8,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from emg2speech_export.models import operators
+from emg2speech_export.models.layers import operators
 from emg2speech_export.torch_graph import reference
-from emg2speech_training.batches import pack
-from emg2speech_training.chaos import dfa_exponents, lyapunov_exponent
 from emg2speech_training.dtw import warp
-from emg2speech_training.features import NO_PHONE, Example
-from emg2speech_training.losses import Objective
+from emg2speech_training.mel.batches import pack
+from emg2speech_training.mel.chaos import dfa_exponents, lyapunov_exponent
+from emg2speech_training.mel.features import NO_PHONE, Example
+from emg2speech_training.mel.losses import Objective
 from emg2speech_training.recipe import load_recipe
 from tests.engines.definitions import scan_case
 from tests.support import small_encoder

@@ -4,12 +4,12 @@ import soundfile
 from scipy import signal
 
 from emg2speech import Recording, mel
-from emg2speech.formats.sidecars import read_sidecar
-from emg2speech_training.alignment import Phone, read_phones
+from emg2speech.recordings import read_sidecar
 from emg2speech_training.cli import main
-from emg2speech_training.corpus import Corpus
+from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.textgrids import Phone, read_phones
 from emg2speech_training.simulator import articulators, muscles
-from emg2speech_training.simulator.voice import phones_from_symbols
+from emg2speech_training.simulator.narrator import phones_from_symbols
 from tests.support import fails
 
 

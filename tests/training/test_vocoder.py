@@ -14,7 +14,7 @@ from emg2speech_export.models.light_vocoder import LightVocoder, LightVocoderCon
 from emg2speech_export.synthetic import synthetic_mel
 from emg2speech_export.torch_graph import reference
 from emg2speech_training.cli import main
-from emg2speech_training.corpus import Corpus
+from emg2speech_training.corpora.corpus import Corpus
 from emg2speech_training.pitch import track_pitch
 from emg2speech_training.vocoders import trainer as vocoder_trainer
 from emg2speech_training.vocoders.hifigan import HifiGanTrainee

@@ -37,7 +37,7 @@ def fit(corpus: Path, output: Path, recipe: str, initial: Path | None, split_fil
       torchrun --nproc-per-node 2 --no-python emg2speech-train fit gaddy -o run --recipe cgs-ets
     """
     from emg2speech_training import trainer
-    from emg2speech_training.layouts import open_corpus
+    from emg2speech_training.corpora.detect import open_corpus
     from emg2speech_training.recipe import load_recipe
 
     path = trainer.fit(open_corpus(corpus, split_file), load_recipe(recipe), output, initial=initial, log=log)
@@ -59,7 +59,7 @@ def decoder(corpus: Path, output: Path, encoder: Path, recipe: str, split_file: 
       emg2speech-train decoder my-corpus -o my-decoder --encoder my-run/best.pt
     """
     from emg2speech_training import trainer
-    from emg2speech_training.layouts import open_corpus
+    from emg2speech_training.corpora.detect import open_corpus
     from emg2speech_training.recipe import DecoderRecipe, load_recipe
 
     if not isinstance(settings := load_recipe(recipe, "unit-decoder"), DecoderRecipe):
@@ -85,7 +85,7 @@ def vocoder(
     Example:
       emg2speech-train vocoder my-corpus -o my-run --encoder my-run/best.pt
     """
-    from emg2speech_training.layouts import open_corpus
+    from emg2speech_training.corpora.detect import open_corpus
     from emg2speech_training.vocoders.trainer import fit_vocoder
 
     path = fit_vocoder(open_corpus(corpus, split_file), output, steps=steps, encoder=encoder, hifigan=hifigan, log=log)
@@ -116,11 +116,11 @@ def evaluate(
     Example:
       emg2speech-train evaluate my-voice other-voice my-corpus -o comparison
     """
-    from emg2speech.bundle import Bundle
+    from emg2speech.bundles import Bundle
+    from emg2speech_training.corpora.detect import open_corpus
     from emg2speech_training.evaluation.evaluate import evaluate, recorded_speech
     from emg2speech_training.evaluation.recognition import Listener
     from emg2speech_training.evaluation.report import Report
-    from emg2speech_training.layouts import open_corpus
 
     opened = open_corpus(corpus, split_file)
     in_split = [row for row in opened.utterances if row.split == split]

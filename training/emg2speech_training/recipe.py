@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from emg2speech.manifest import Clusters
+from emg2speech.bundles import Clusters
 from emg2speech.preprocessing import Preprocessing
-from emg2speech.schema import Count, Index, Positive, Schema, merged, parsed
+from emg2speech.storage import Count, Index, Positive, Schema, merged, parsed
 from emg2speech_export.models.config import PRESETS, EncoderConfig
 from emg2speech_export.models.resnet import ResNetConfig
 from emg2speech_export.models.tds import TdsConfig
@@ -20,17 +20,28 @@ _NonNegative = Annotated[float, msgspec.Meta(ge=0)]
 _Share = Annotated[float, msgspec.Meta(gt=0, lt=1)]
 
 
-class Recipe(Schema, frozen=True, kw_only=True):
-    # The corpus decides its `channels` and `phones`.
-    model: EncoderConfig
+class _Schedule(Schema, frozen=True, kw_only=True):
+    """What every recipe has."""
+
     epochs: Count
-    # A batch is whole utterances, joined end to end and cut into rows.
     batch_frames: Count
-    row_frames: Count
     # The parts of a batch that processes share out. It must be a multiple of their number.
     shards: Count = 2
     learning_rate: Positive
     warmup_share: _Share = 0.05
+    weight_decay: _NonNegative = 1e-4
+    max_gradient_norm: Positive = 1.0
+    # Held out of the training rows when the corpus has no validation rows.
+    validation_share: _Share = 0.05
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+
+class Recipe(_Schedule, frozen=True, kw_only=True):
+    # The corpus decides its `channels` and `phones`.
+    model: EncoderConfig
+    # A batch is whole utterances, joined end to end and cut into rows.
+    row_frames: Count
+    # Gaddy's values.
     weight_decay: _NonNegative = 1e-7
     max_gradient_norm: Positive = 0.5
     phone_weight: _NonNegative = 0.5
@@ -47,23 +58,6 @@ class Recipe(Schema, frozen=True, kw_only=True):
     stretch: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0
     # The share of each channel that is blanked.
     mask_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0
-    # Held out of the training rows when the corpus has no validation rows.
-    validation_share: _Share = 0.05
-    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
-
-
-class _Schedule(Schema, frozen=True, kw_only=True):
-    """The settings that `Recipe` has too. Their order there is part of a stored run's name, so it cannot inherit."""
-
-    epochs: Count
-    batch_frames: Count
-    shards: Count = 2
-    learning_rate: Positive
-    warmup_share: _Share = 0.05
-    weight_decay: _NonNegative = 1e-4
-    max_gradient_norm: Positive = 1.0
-    validation_share: _Share = 0.05
-    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
 class CtcRecipe(_Schedule, frozen=True, kw_only=True):
@@ -95,22 +89,26 @@ _FAMILIES: dict[str, Any] = PRESETS | {"tds": TdsConfig(), "resnet": ResNetConfi
 def load_recipe(name: str, default_base: str = "small") -> AnyRecipe:
     """A packaged recipe's name, or a TOML file whose keys replace those of its `base`."""
     try:
-        settings = _settings(_PACKAGED.get(name, Path(name)), None if name in _PACKAGED else default_base)
-        model = msgspec.convert(settings["model"], dict[str, Any])
-        if "family" not in model:
-            return parsed(settings, DecoderRecipe)
-        preset = _pick(_FAMILIES, model["family"], "family")
-        model = merged(msgspec.to_builtins(preset), model)
-        if isinstance(preset, EncoderConfig):
-            return parsed(settings | {"model": model}, Recipe)
-        recipe = msgspec.convert(settings, CtcRecipe)
-        return msgspec.structs.replace(recipe, model=parsed(model, type(preset)))
+        return recipe_from(_settings(_PACKAGED.get(name, Path(name)), None if name in _PACKAGED else default_base))
     except OSError as error:
         raise TrainingError(
             f"Cannot read the recipe {name}: {error.strerror}. Give a TOML file or one of: {', '.join(_PACKAGED)}."
         ) from error
     except ValueError as error:
         raise TrainingError(f"The recipe {name} is wrong: {error}.") from error
+
+
+def recipe_from(settings: dict[str, Any]) -> AnyRecipe:
+    """The model's family decides the kind of recipe, and gives the sizes that `settings` leave out."""
+    model = msgspec.convert(settings["model"], dict[str, Any])
+    if "family" not in model:
+        return parsed(settings, DecoderRecipe)
+    preset = _pick(_FAMILIES, model["family"], "family")
+    model = merged(msgspec.to_builtins(preset), model)
+    if isinstance(preset, EncoderConfig):
+        return parsed(settings | {"model": model}, Recipe)
+    recipe = msgspec.convert(settings, CtcRecipe)
+    return msgspec.structs.replace(recipe, model=parsed(model, type(preset)))
 
 
 def _settings(path: Path, default_base: str | None) -> dict[str, Any]:

@@ -16,10 +16,12 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from emg2speech_training import processes, runs
-from emg2speech_training.corpus import Corpus
-from emg2speech_training.courses import Course, Losses
+from emg2speech_training.corpora.corpus import Corpus
 from emg2speech_training.errors import TrainingError
+from emg2speech_training.loop.descent import descend, rate_share
+from emg2speech_training.loop.distributed import Place, process_group
+from emg2speech_training.loop.resume import saved_run, settings_of
+from emg2speech_training.loop.task import Losses, Task
 from emg2speech_training.recipe import AnyRecipe, CtcRecipe, Recipe
 
 
@@ -30,20 +32,22 @@ def fit(
 
     `initial` is the model to fine-tune or, for a unit decoder, its encoder.
     """
-    with processes.joined() as place:
+    with process_group() as place:
         if recipe.shards % place.count:
             raise TrainingError(
                 f"{place.count} processes cannot share {recipe.shards} shards. Set the recipe's shards."
             )
-        identity, saved = runs.resume(run / "last.pt", recipe, corpus.rig, corpus.utterances, initial)
+        settings = settings_of(recipe=recipe, rig=corpus.rig, utterances=corpus.utterances, initial=initial)
+        saved = saved_run(run / "last.pt", settings)
         if not saved and (run / "best.pt").exists():
             raise TrainingError(f"{run} has a best.pt but no last.pt to resume from. Name a new folder.")
         with place.first_goes_first():
-            course = _course(corpus, recipe, initial, run, saved)
-        checkpoint, objective = course.checkpoint, course.objective.to(place.device)
+            task = _task(corpus, recipe, initial, run, saved)
+        checkpoint, objective = task.checkpoint, task.objective.to(place.device)
         model = DistributedDataParallel(objective) if place.count > 1 else objective
-        trainer = _Trainer(model, _optimizer(objective, recipe), course, recipe, place)
-        state: dict[str, Any] = saved["training"] if saved else {"identity": identity, "epochs": 0, "best": math.inf}
+        trainer = _Trainer(model, _optimizer(objective, recipe), task, recipe, place)
+        state: dict[str, Any] = saved["training"] if saved else {"epochs": 0, "best": math.inf}
+        state["settings"] = settings
         if saved:
             trainer.optimizer.load_state_dict(state["optimizer"])
 
@@ -56,13 +60,13 @@ def fit(
             return run / "best.pt"
         save_last()
         log(
-            f"{sum(p.numel() for p in objective.parameters()):,} parameters; {len(course.training)} training and "
-            f"{len(course.validation)} validation utterances; {state['epochs']} of {recipe.epochs} epochs done."
+            f"{sum(p.numel() for p in objective.parameters()):,} parameters; {len(task.training)} training and "
+            f"{len(task.validation)} validation utterances; {state['epochs']} of {recipe.epochs} epochs done."
         )
         with SummaryWriter(run / "curves", purge_step=state["epochs"] + 1) as curves:
             for epoch in range(state["epochs"], recipe.epochs):
                 started, losses = time.monotonic(), {"training": trainer.train(epoch)}
-                losses["validation"] = scores = _validate(course, place.device)
+                losses["validation"] = scores = _validate(task, place.device)
                 if (score := sum(scores.values())) < state["best"]:
                     checkpoint.save(run / "best.pt")
                 state |= {"epochs": epoch + 1, "best": min(score, state["best"])}
@@ -78,25 +82,25 @@ def fit(
     return run / "best.pt"
 
 
-def _course(corpus: Corpus, recipe: AnyRecipe, *rest: Any) -> Course:
+def _task(corpus: Corpus, recipe: AnyRecipe, *rest: Any) -> Task:
     # Each brings slow imports that the others do not need.
     if isinstance(recipe, Recipe):
-        from emg2speech_training.mel_course import MelCourse
+        from emg2speech_training.mel.task import MelTask
 
-        return MelCourse(corpus, recipe, *rest)
-    from emg2speech_training.ctc.course import CtcCourse
-    from emg2speech_training.ctc.decoder_course import DecoderCourse
+        return MelTask(corpus, recipe, *rest)
+    from emg2speech_training.ctc.decoder_task import DecoderTask
+    from emg2speech_training.ctc.task import CtcTask
 
-    return CtcCourse(corpus, recipe, *rest) if isinstance(recipe, CtcRecipe) else DecoderCourse(corpus, recipe, *rest)
+    return CtcTask(corpus, recipe, *rest) if isinstance(recipe, CtcRecipe) else DecoderTask(corpus, recipe, *rest)
 
 
 @dataclass(frozen=True)
 class _Trainer:
     model: nn.Module
     optimizer: torch.optim.Optimizer
-    course: Course
+    task: Task
     recipe: AnyRecipe
-    place: processes.Place
+    place: Place
 
     def train(self, epoch: int) -> dict[str, float]:
         """One epoch. Returns the mean losses of this process's shards.
@@ -104,15 +108,15 @@ class _Trainer:
         A step is a fixed number of shards, each with its own seed and its own batch statistics. So its
         gradient is the same however many processes share them, and after a resume.
         """
-        recipe, place, course = self.recipe, self.place, self.course
+        recipe, place, task = self.recipe, self.place, self.task
         rng = np.random.default_rng([recipe.seed, epoch])
-        order = [course.training[index] for index in rng.permutation(len(course.training))]
-        shards = course.shards(order, recipe.batch_frames // recipe.shards, rng)
+        order = [task.training[index] for index in rng.permutation(len(task.training))]
+        shards = task.shards(order, recipe.batch_frames // recipe.shards, rng)
         steps, totals = math.ceil(len(shards) / recipe.shards), Counter[str]()
         self.model.train()
         for step in tqdm(range(steps), unit="batch", leave=False, disable=bool(place.rank) or None):
             numbers = range(step * recipe.shards, (step + 1) * recipe.shards)
-            frames = {n: sum(map(course.weight, shards[n % len(shards)])) for n in numbers}
+            frames = {n: sum(map(task.weight, shards[n % len(shards)])) for n in numbers}
             for number in (own := numbers[place.rank :: place.count]):
                 # DistributedDataParallel averages over processes, once, after the last shard.
                 with self.model.no_sync() if place.count > 1 and number != own[-1] else nullcontext():  # type: ignore[operator]
@@ -120,16 +124,16 @@ class _Trainer:
                     share = place.count * frames[number] / sum(frames.values())
                     (share * torch.stack(list(losses.values())).sum()).backward()
                 totals.update({name: share * loss.item() / steps for name, loss in losses.items()})
-            rate = recipe.learning_rate * runs.rate_share(
+            rate = recipe.learning_rate * rate_share(
                 (epoch + (step + 0.5) / steps) / recipe.epochs, recipe.warmup_share
             )
-            runs.descend(self.optimizer, rate, recipe.max_gradient_norm)
+            descend(self.optimizer, rate, recipe.max_gradient_norm)
         return dict(totals)
 
     def _losses(self, shard: Sequence[Any], epoch: int, number: int) -> Losses:
         rng = np.random.default_rng([self.recipe.seed, epoch, number + 1])
         torch.manual_seed(int(rng.integers(2**63)))
-        losses: Losses = self.model(self.course.batch(shard, epoch, rng, self.place.device))
+        losses: Losses = self.model(self.task.batch(shard, epoch, rng, self.place.device))
         return losses
 
 
@@ -139,16 +143,16 @@ def _optimizer(model: nn.Module, recipe: AnyRecipe) -> torch.optim.Optimizer:
     for name, parameter in model.named_parameters():
         groups[parameter.ndim > 1 and not name.endswith("A_log")].append(parameter)
     return torch.optim.AdamW(
-        [{"params": group, "weight_decay": recipe.weight_decay * decays} for decays, group in groups.items()],
+        [{"params": group, "weight_decay": recipe.weight_decay if decays else 0.0} for decays, group in groups.items()],
         fused=True,
     )
 
 
 @torch.no_grad()
-def _validate(course: Course, device: torch.device) -> dict[str, float]:
-    course.objective.eval()
-    totals, weight = Counter[str](), sum(map(course.weight, course.validation))
-    for item in course.validation:
-        losses = course.objective(course.batch([item], None, np.random.default_rng(0), device))
-        totals.update({name: loss.item() * course.weight(item) / weight for name, loss in losses.items()})
+def _validate(task: Task, device: torch.device) -> dict[str, float]:
+    task.objective.eval()
+    totals, weight = Counter[str](), sum(map(task.weight, task.validation))
+    for item in task.validation:
+        losses = task.objective(task.batch([item], None, np.random.default_rng(0), device))
+        totals.update({name: loss.item() * task.weight(item) / weight for name, loss in losses.items()})
     return dict(totals)

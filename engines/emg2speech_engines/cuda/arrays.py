@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from emg2speech_engines.cuda.device import FLOAT_BYTES, Device, Floats
+from emg2speech_engines.cuda.device import FLOAT_BYTES, Device, HostArray
 from emg2speech_engines.graph import Array
 
 
@@ -38,7 +38,7 @@ class _Stretch:
 class DeviceArray:
     """(1, time, ...) float32, as consecutive stretches of device memory or of flat host arrays."""
 
-    def __init__(self, device: Device, shape: tuple[int, ...], parts: Sequence[_Stretch | Floats]) -> None:
+    def __init__(self, device: Device, shape: tuple[int, ...], parts: Sequence[_Stretch | HostArray]) -> None:
         self.shape = shape
         self._device = device
         self._parts = parts
@@ -60,7 +60,7 @@ class DeviceArray:
         width = math.prod(self.shape[2:])
         start = frames.start * width
         stop = start + len(frames) * width
-        parts: list[_Stretch | Floats] = []
+        parts: list[_Stretch | HostArray] = []
         for offset, part in self._placed():
             span = slice(max(start - offset, 0), min(stop - offset, part.size))
             if span.start < span.stop:
@@ -74,7 +74,7 @@ class DeviceArray:
         shape = (1, sum(array.shape[1] for array in arrays), *self.shape[2:])
         return DeviceArray(self._device, shape, [part for array in arrays for part in array._parts])
 
-    def __array__(self, dtype: object = None, copy: object = None) -> Floats:
+    def __array__(self, dtype: object = None, copy: object = None) -> HostArray:
         out = np.empty(math.prod(self.shape), np.float32)
         for offset, part in self._placed():
             if isinstance(part, _Stretch):
@@ -92,7 +92,7 @@ class DeviceArray:
             else:
                 self._device.upload(target, part)
 
-    def _placed(self) -> list[tuple[int, _Stretch | Floats]]:
+    def _placed(self) -> list[tuple[int, _Stretch | HostArray]]:
         """Each part that is not empty, with where it starts."""
         offsets = accumulate((part.size for part in self._parts), initial=0)
         return [(offset, part) for offset, part in zip(offsets, self._parts, strict=False) if part.size]

@@ -20,7 +20,7 @@ FLOAT_BYTES = 4
 # Each queued upload holds pinned memory, so a long recording waits for the GPU now and then.
 _MOST_QUEUED_UPLOADS = 64
 
-Floats = NDArray[np.float32]
+HostArray = NDArray[np.float32]
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -40,8 +40,8 @@ class Device:
         self._downloads = 0
         # Allocating is slow, so blocks are used again. Their sizes are powers of two.
         self._spare: dict[int, list[int]] = defaultdict(list)
-        self._spare_pinned: dict[int, list[Floats]] = defaultdict(list)
-        self._uploading: list[Floats] = []
+        self._spare_pinned: dict[int, list[HostArray]] = defaultdict(list)
+        self._uploading: list[HostArray] = []
         _call(driver.cuInit, 0)
         self._device = _call(driver.cuDeviceGet, 0)
         self._context = _call(driver.cuDevicePrimaryCtxRetain, self._device)
@@ -92,7 +92,7 @@ class Device:
         """Queue a copy between any two of device and pinned memory."""
         _call(driver.cuMemcpyAsync, target, source, FLOAT_BYTES * floats, self.stream)
 
-    def upload(self, target: int, values: Floats) -> None:
+    def upload(self, target: int, values: HostArray) -> None:
         """Queue a copy of a flat host array, which the caller may change at once."""
         if len(self._uploading) >= _MOST_QUEUED_UPLOADS:
             self.wait()
@@ -101,7 +101,7 @@ class Device:
         self._uploading.append(staging)
         self.copy(target, staging.ctypes.data, len(values))
 
-    def download(self, source: int, out: Floats) -> None:
+    def download(self, source: int, out: HostArray) -> None:
         """Fill a flat host array, once all that was queued before has run."""
         with self.active():
             landing = self._pinned(len(out))
@@ -150,7 +150,7 @@ class Device:
         finally:
             driver.cuCtxPopCurrent()
 
-    def _pinned(self, floats: int) -> Floats:
+    def _pinned(self, floats: int) -> HostArray:
         """Host memory that the GPU can copy to and from without waiting."""
         size = _block_size(floats)
         if self._spare_pinned[size]:
@@ -159,12 +159,12 @@ class Device:
         self.on_close(driver.cuMemFreeHost, address)
         return np.ctypeslib.as_array((ctypes.c_float * size).from_address(address))
 
-    def _take_uploads(self) -> list[Floats]:
+    def _take_uploads(self) -> list[HostArray]:
         uploads = self._uploading
         self._uploading = []
         return uploads
 
-    def _unpin(self, blocks: list[Floats]) -> None:
+    def _unpin(self, blocks: list[HostArray]) -> None:
         for block in blocks:
             self._spare_pinned[len(block)].append(block)
 

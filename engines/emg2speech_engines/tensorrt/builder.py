@@ -9,8 +9,8 @@ from emg2speech_engines.graph import GraphError
 from emg2speech_engines.operators import DOMAIN
 from emg2speech_engines.specialize import for_gpu
 from emg2speech_engines.tensorrt import libraries
+from emg2speech_engines.tensorrt.build import RTX, Build
 from emg2speech_engines.tensorrt.job import EngineJob
-from emg2speech_engines.tensorrt.libraries import Build
 
 _USUAL_FRAMES = 430  # Five seconds.
 
@@ -65,7 +65,7 @@ def _config(trt: Any, builder: Any, network: Any, job: EngineJob) -> Any:
     config = builder.create_builder_config()
     if job.build.precision == "fp32":
         config.clear_flag(trt.BuilderFlag.TF32)
-    if job.build.library == libraries.RTX:
+    if job.build.library == RTX:
         config.num_compute_capabilities = 1
         config.set_compute_capability(getattr(trt.ComputeCapability, f"SM{job.build.compute_capability}"), 0)
         # Without it, an engine allocates as it runs and cannot be captured.

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from emg2speech_engines.tensorrt.libraries import Build
+from emg2speech_engines.tensorrt.build import Build
 
 _PACKAGE = Path(__file__).parent.parent
 _SOURCES = ("operators.py", "specialize.py", "half_precision.py", "kernels/*.py", "tensorrt/*.py")

@@ -6,19 +6,11 @@ from dataclasses import dataclass, replace
 from emg2speech_engines.cuda.gpu import Gpu, gpu_if_any
 from emg2speech_engines.graph import GraphError
 from emg2speech_engines.tensorrt import libraries
-from emg2speech_engines.tensorrt.libraries import FULL, RTX, Build, Library, Precision
+from emg2speech_engines.tensorrt.build import FULL, RTX, Build, Precision, Request
+from emg2speech_engines.tensorrt.libraries import Library
 
 # TensorRT-RTX serves GeForce and workstation cards only.
 _RTX_CAPABILITIES = (75, 80, 86, 89, 120, 121)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """What the user chose. The ladder never departs from it."""
-
-    builder: str | None = None
-    precision: Precision | None = None
-    plugins: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,48 +1,16 @@
-"""The two TensorRT packages, and what an engine is built for."""
+"""The two TensorRT packages: which are installed, and loading them."""
 
 import sysconfig
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module, metadata
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Any
 
 from emg2speech_engines.cuda.gpu import Gpu, needs_cuda_12_builds
 from emg2speech_engines.extras import install_command
 from emg2speech_engines.graph import GraphError
-
-FULL = "tensorrt"
-RTX = "tensorrt-rtx"
-
-Precision = Literal["fp16", "fp32"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Build:
-    library: str
-    version: str
-    compute_capability: int
-    precision: Precision
-    plugins: bool
-    # Bundles of format 1 and 2 do not say, so their engines fit no machine.
-    platform: str = ""
-    cuda: int = 0
-
-    def __str__(self) -> str:
-        words = [f"{self.library} {self.version}", f"sm_{self.compute_capability}", self.precision]
-        if self.plugins:
-            words.append("with plugins")
-        return ", ".join(words)
-
-    @property
-    def in_full(self) -> str:
-        cuda = f" with CUDA {self.cuda}" if self.cuda else ""
-        return f"{self}, on {self.platform or 'an unknown platform'}{cuda}"
-
-    def fits(self, gpu: Gpu) -> bool:
-        """Whether its engines can load here."""
-        here = installed(self.library)
-        return here is not None and self == here.build(gpu.compute_capability, self.precision, plugins=self.plugins)
+from emg2speech_engines.tensorrt.build import Build, Precision
 
 
 @dataclass(frozen=True)
@@ -76,6 +44,12 @@ def installed(name: str) -> Library | None:
         except metadata.PackageNotFoundError:
             continue
     return None
+
+
+def fits(build: Build, gpu: Gpu) -> bool:
+    """Whether its engines can load here."""
+    here = installed(build.library)
+    return here is not None and build == here.build(gpu.compute_capability, build.precision, plugins=build.plugins)
 
 
 def require_running(name: str, gpu: Gpu) -> None:

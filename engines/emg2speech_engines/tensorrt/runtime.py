@@ -13,6 +13,7 @@ from emg2speech_engines.cuda.arrays import DeviceArray
 from emg2speech_engines.cuda.device import FLOAT_BYTES, Device
 from emg2speech_engines.graph import INPUT, OUTPUT, Arrays, GraphError
 from emg2speech_engines.tensorrt import libraries
+from emg2speech_engines.tensorrt.build import RTX
 
 
 @dataclass
@@ -38,7 +39,7 @@ class TensorRtGraph:
         self._trt = libraries.load(library)
         self._logger = libraries.logger_of(self._trt)
         self._device = device
-        self._is_rtx = library == libraries.RTX
+        self._is_rtx = library == RTX
         self._save_kernels = save_kernels
         # TensorRT's objects must go in the reverse order of their making, and before the CUDA context does.
         self._objects: list[Any] = []

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from emg2speech import mel
-from emg2speech.ctc import Head
+from emg2speech.bundles import Head
 from emg2speech.preprocessing import InputSpec, Preprocessing
 from emg2speech_export.checkpoints.own import Checkpoint, CtcCheckpoint
 from emg2speech_export.checkpoints.pickles import unpickle

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from emg2speech.ctc import Head, numbered
+from emg2speech.bundles import Head, numbered
 from emg2speech.preprocessing import BandSpectra, Covariance, InputSpec, Preprocessing, ZScore
 from emg2speech_export.checkpoints.own import CtcCheckpoint
 from emg2speech_export.checkpoints.weights import renamed, with_weights

@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 import msgspec
 from torch import Tensor, nn
 
-from emg2speech.ctc import Head
-from emg2speech.manifest import Clusters
+from emg2speech.bundles import Clusters, Head
 from emg2speech.preprocessing import InputSpec, Preprocessing
-from emg2speech.schema import Schema
+from emg2speech.storage import Schema
 from emg2speech_export.checkpoints.weights import save_dict, with_weights
 from emg2speech_export.errors import CheckpointError
 from emg2speech_export.models.config import EncoderConfig

@@ -1,6 +1,7 @@
 """The published unit Tacotron 2: a dict of `hparams` and `model_dict`, with its `code_dict` beside it."""
 
 from dataclasses import dataclass, fields
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -38,27 +39,44 @@ def from_dict(content: dict[str, Any], path: Path, **changes: Any) -> UnitTacotr
     """`changes` are fields of `TacotronConfig`."""
     try:
         given = content["hparams"] if isinstance(content["hparams"], dict) else vars(content["hparams"])
-        if odd := [key for key, value in (_MEL | {"text_or_code": "code"}).items() if given.get(key, value) != value]:
-            raise ValueError(f"its {odd[0]} is {given[odd[0]]}, so it does not turn units into our mel")
+        _require_our_mel(given)
         symbols = {unit: number for number, unit in enumerate(_read_units(path), 1)}
-        # Their numbers follow the units', if the embedding has rows for them.
-        spare = iter(range(len(symbols) + 1, given["n_symbols"]))
-        ends = {end: [*filter(None, [given.get(key) and next(spare, None)])] for end, key in _ENDS.items()}
-        known = {field.name: given[field.name] for field in fields(TacotronConfig) if field.name in given}
-        config = msgspec.convert(known | ends | changes, TacotronConfig)
-        if len(symbols) >= config.n_symbols:
-            raise ValueError(f"its code_dict has {len(symbols)} units, more than its embedding")
-        state = content["model_dict"]
-        weights = renamed({k: v for k, v in state.items() if not k.startswith(("lat_encoder", "obs_"))}, _RENAMES)
-        speaker = [state["obs_embedding.weight"][:1].float()] if config.obs_dim else []
-        weights["decoder.step.extra"] = torch.cat([*speaker, torch.zeros(1, config.lat_dim)], dim=1)
-        shape = (config.max_steps, 2, len(weights["decoder.step.prenet.0.weight"]))
+        config = _config(given, len(symbols), changes)
+        weights = _weights(content["model_dict"], config)
     except (KeyError, ValueError, TypeError, AttributeError) as error:
         raise CheckpointError(f"{path} looks like a unit Tacotron 2, but cannot be used: {error}.") from error
+    model = with_weights(lambda: Tacotron(config), weights, path)
+    return UnitTacotron(model, symbols, collapse=bool(given.get("collapse_code")))
+
+
+def _require_our_mel(given: dict[str, Any]) -> None:
+    for key, value in (_MEL | {"text_or_code": "code"}).items():
+        if given.get(key, value) != value:
+            raise ValueError(f"its {key} is {given[key]}, so it does not turn units into our mel")
+
+
+def _config(given: dict[str, Any], units: int, changes: dict[str, Any]) -> TacotronConfig:
+    settings = {field.name: given[field.name] for field in fields(TacotronConfig) if field.name in given}
+    # The start and end symbols follow the units, if the embedding has rows for them.
+    spare = iter(range(units + 1, given["n_symbols"]))
+    for end, key in _ENDS.items():
+        settings[end] = list(islice(spare, 1)) if given.get(key) else []
+    config = msgspec.convert(settings | changes, TacotronConfig)
+    if units >= config.n_symbols:
+        raise ValueError(f"its code_dict has {units} units, more than its embedding")
+    return config
+
+
+def _weights(state: dict[str, Any], config: TacotronConfig) -> dict[str, Any]:
+    needed = {name: value for name, value in state.items() if not name.startswith(("lat_encoder", "obs_"))}
+    weights = renamed(needed, _RENAMES)
+    # It speaks as its first speaker, with a latent of zero.
+    speaker = [state["obs_embedding.weight"][:1].float()] if config.obs_dim else []
+    weights["decoder.step.extra"] = torch.cat([*speaker, torch.zeros(1, config.lat_dim)], dim=1)
+    # Its prenet drops values even when it speaks. A fixed draw makes that repeatable.
+    shape = (config.max_steps, 2, len(weights["decoder.step.prenet.0.weight"]))
     weights["decoder.step.kept"] = torch.rand(shape, generator=torch.Generator().manual_seed(0)) >= config.dropout
-    return UnitTacotron(
-        with_weights(lambda: Tacotron(config), weights, path), symbols, bool(given.get("collapse_code"))
-    )
+    return weights
 
 
 def _read_units(checkpoint: Path) -> list[int]:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from emg2speech.atomic import replacing
+from emg2speech.storage import replacing
 from emg2speech_export.errors import CheckpointError
 
 _Model = TypeVar("_Model", bound=nn.Module)
@@ -28,7 +28,8 @@ def load_dict(path: Path, *, with_settings_object: bool = False) -> dict[str, An
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise CheckpointError(f"Cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # A damaged archive fails in many ways.
-        if isinstance(error, pickle.UnpicklingError) and (found := re.search(r"GLOBAL (\S+)", str(error))):
+        found = re.search(r"GLOBAL (\S+)", str(error))
+        if isinstance(error, pickle.UnpicklingError) and found:
             if with_settings_object:
                 with torch.serialization.safe_globals([(_Settings, found[1])]):
                     return load_dict(path)

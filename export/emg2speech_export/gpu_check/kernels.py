@@ -14,7 +14,7 @@ from emg2speech_engines.cuda.gpu import driver_library
 from emg2speech_engines.kernels import attention, scan
 from emg2speech_engines.kernels.ahead_of_time import compile_kernel
 from emg2speech_engines.kernels.launch import Launch
-from emg2speech_export.models import operators
+from emg2speech_export.models.layers import operators
 
 _LIMITS = {torch.float32: 1e-4, torch.float16: 5e-3}  # The largest error over the largest value.
 _TIMED_FRAMES = 448  # What five seconds are padded to.

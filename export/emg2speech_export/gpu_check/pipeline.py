@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from emg2speech import causal, iir, mel
-from emg2speech.agreement import Agreement, compare
+from emg2speech import mel
 from emg2speech.arrays import Float32, Float64
+from emg2speech.dsp import butterworth, filter_zero_phase, interpolate, notch
 from emg2speech.runners import Runner, StatefulRunner, WindowedRunner, run_all
+from emg2speech.tolerances import Agreement, compare
 from emg2speech_engines.graph import Graph
 from emg2speech_export.models.config import PRESETS
 from emg2speech_export.models.encoder import Encoder
-from emg2speech_export.models.flat import SinglePass, StreamStep
+from emg2speech_export.models.flat import PlainPass, StreamStep
 from emg2speech_export.models.hifigan import HifiGan, HifiGanConfig
 from emg2speech_export.synthetic import synthetic_emg
 from emg2speech_export.torch_graph import CapturedGraph, TorchGraph, reference
@@ -38,10 +39,10 @@ _RECORDINGS = 8
 
 def preprocessed(emg: Float64) -> Float32:
     """The default `Preprocessing` of (samples, 8) at 1000 Hz. The SDK's steps need msgspec, so it calls their parts."""
-    notches = [iir.notch(60 * multiple, 30, _RATE_HZ) for multiple in range(1, 8)]
-    signal = iir.filter_zero_phase(emg.T, [*notches, iir.butterworth("high", 2, 3, _RATE_HZ)]).T
+    notches = [notch(60 * multiple, 30, _RATE_HZ) for multiple in range(1, 8)]
+    signal = filter_zero_phase(emg.T, [*notches, butterworth("high", 2, 3, _RATE_HZ)]).T
     frames = int(len(emg) / _RATE_HZ * mel.FRAME_RATE_HZ) - 1
-    samples = causal.interpolate(signal, np.arange(8, 8 * (frames + 1), dtype=np.float64) * (_RATE_HZ / 689.06))
+    samples = interpolate(signal, np.arange(8, 8 * (frames + 1), dtype=np.float64) * (_RATE_HZ / 689.06))
     return (50 * np.tanh(samples / 1000)).reshape(frames, 8, -1).astype(np.float32)
 
 
@@ -56,8 +57,8 @@ def check_pipeline(device: str, *, vocoder_config: HifiGanConfig = V1, rounds: i
 
     step = StreamStep(encoder, (8, 8))
     block = _SIZES[-1]
-    encode = StatefulRunner(graph(step), step.delay_frames, step.state_size, block, graph(SinglePass(encoder)), block)
-    vocode = WindowedRunner(graph(SinglePass(vocoder)), *vocoder.context_frames, block)
+    encode = StatefulRunner(graph(step), step.delay_frames, step.state_size, block, graph(PlainPass(encoder)), block)
+    vocode = WindowedRunner(graph(PlainPass(vocoder)), *vocoder.context_frames, block)
 
     frames = synthetic_emg(block + 8, 8)
     log_mel = reference(encoder, frames)
@@ -103,7 +104,7 @@ def _agreement(runner: Runner, frames: Float32, expected: Float32, output: str) 
 
 
 def _eager(encoder: Encoder, vocoder: HifiGan, device: str) -> Callable[[Float32], None]:
-    first, second = (SinglePass(copy.deepcopy(model)).to(device).requires_grad_(False) for model in (encoder, vocoder))
+    first, second = (PlainPass(copy.deepcopy(model)).to(device).requires_grad_(False) for model in (encoder, vocoder))
 
     def run(frames: Float32) -> None:
         # With gradients on but nothing to learn, attention is plain PyTorch, and on CUDA the scan is by doubling.

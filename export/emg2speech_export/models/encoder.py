@@ -5,12 +5,12 @@ from torch import Tensor, nn
 
 from emg2speech import mel
 from emg2speech.mel import SAMPLES_PER_FRAME
-from emg2speech_export.models import filter_bank
-from emg2speech_export.models.attention import Attention
-from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.config import EncoderConfig
-from emg2speech_export.models.convolution import ConvNextBlock, centred, convolve
-from emg2speech_export.models.mamba import Mamba
+from emg2speech_export.models.layers import filter_bank
+from emg2speech_export.models.layers.attention import Attention
+from emg2speech_export.models.layers.carry import Carry, Frames
+from emg2speech_export.models.layers.convolution import ConvNextBlock, centred, convolve
+from emg2speech_export.models.layers.mamba import Mamba
 
 _FRONT_END_REACH_FRAMES = 3  # 21 samples either way. A causal model is exported as stateful instead.
 _FORMANT_BINS = 6

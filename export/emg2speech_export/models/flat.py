@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor, nn
 
-from emg2speech_export.models.carry import Carry, Frames, Stream
+from emg2speech_export.models.layers.carry import Carry, Frames, StreamCarry
 
 
-class SinglePass(nn.Module):
+class PlainPass(nn.Module):
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model = model
@@ -20,7 +20,7 @@ class SinglePass(nn.Module):
 class StreamStep(nn.Module):
     def __init__(self, model: nn.Module, frame_shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.model, stream = model, Stream(model, {})
+        self.model, stream = model, StreamCarry(model, {})
         with torch.no_grad():
             self.delay_frames: int = model(
                 Frames.of(next(model.parameters()).new_zeros(1, 1, *frame_shape)), stream
@@ -31,6 +31,6 @@ class StreamStep(nn.Module):
 
     def forward(self, input: Tensor, mask: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         parts = zip(self._shapes.items(), state.split(self._sizes, dim=1), strict=True)
-        stream = Stream(self.model, {name: part.unflatten(1, shape) for (name, shape), part in parts})
+        stream = StreamCarry(self.model, {name: part.unflatten(1, shape) for (name, shape), part in parts})
         out = self.model(Frames.of(input, mask), stream).values
         return out, torch.cat([stream.next_state[name].flatten(1) for name in self._shapes], dim=1)

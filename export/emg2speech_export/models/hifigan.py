@@ -10,9 +10,9 @@ from torch import nn
 from torch.nn import functional
 
 from emg2speech import mel
-from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.config import check_sizes
-from emg2speech_export.models.convolution import centred, convolve, upsample
+from emg2speech_export.models.layers.carry import Carry, Frames
+from emg2speech_export.models.layers.convolution import centred, convolve, upsample
 
 _OUTER_KERNEL = 7
 _activate = partial(functional.leaky_relu, negative_slope=0.1)

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from emg2speech import mel
-from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.config import check_sizes
-from emg2speech_export.models.convolution import ConvNextBlock, convolve
-from emg2speech_export.models.oscillators import NOISE_BINS, Harmonics, Noise
+from emg2speech_export.models.layers.carry import Carry, Frames
+from emg2speech_export.models.layers.convolution import ConvNextBlock, convolve
+from emg2speech_export.models.layers.oscillators import NOISE_BINS, Harmonics, Noise
 
 _LOWEST_PITCH_HZ, _HIGHEST_PITCH_HZ, _PITCH_BINS = 60, 540, 128
 _SILENT_BELOW = 0.15  # The probability of voicing at which the harmonics have faded out.
@@ -110,9 +110,8 @@ class LightVocoder(nn.Module):
 
 def _mel_position(hz: Tensor) -> Tensor:
     """The fractional mel bin that is centred on each frequency."""
-    per_log = 27 / math.log(6.4)
-    mels = 15 * (hz / 1000).clamp(max=1) + per_log * (hz / 1000).clamp(min=1).log()
-    return (mels * (mel.BINS + 1) / (15 + per_log * math.log(mel.TOP_HZ / 1000)) - 1).clamp(0, mel.BINS - 1)
+    position = mel.to_mels(hz, torch.log) * (mel.BINS + 1) / mel.TOP_MELS - 1
+    return position.clamp(0, mel.BINS - 1)
 
 
 def _read(bins: Tensor, hz: Tensor) -> Tensor:

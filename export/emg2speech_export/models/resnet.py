@@ -5,8 +5,8 @@ from typing import Literal
 
 from torch import Tensor, nn
 
-from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.config import check_sizes
+from emg2speech_export.models.layers.carry import Carry, Frames
 
 
 @dataclass(frozen=True, kw_only=True)

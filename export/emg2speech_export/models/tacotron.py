@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from emg2speech import mel
-from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.config import check_sizes
-from emg2speech_export.models.convolution import centred, convolve
+from emg2speech_export.models.layers.carry import Carry, Frames
+from emg2speech_export.models.layers.convolution import centred, convolve
 
 # However the gate behaves, decoding stops after so many frames for each symbol, and a few more.
 STEPS_A_SYMBOL, SPARE_STEPS = 12, 40

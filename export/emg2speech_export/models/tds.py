@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.config import check_sizes
+from emg2speech_export.models.layers.carry import Carry, Frames
 
 _ROLLS = (-1, 0, 1)
 

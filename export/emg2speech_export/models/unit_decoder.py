@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from emg2speech import mel
-from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.config import check_sizes
-from emg2speech_export.models.convolution import ConvNextBlock
+from emg2speech_export.models.layers.carry import Carry, Frames
+from emg2speech_export.models.layers.convolution import ConvNextBlock
 
 # How far each block looks ahead. A stream waits for their sums.
 _AHEAD_UNITS, _AHEAD_FRAMES = (2, 1, 0, 0), (2, 2, 1, 1)

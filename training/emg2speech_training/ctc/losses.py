@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from emg2speech import ctc
 from emg2speech.arrays import Indices
+from emg2speech.bundles import head_columns
 from emg2speech_export.checkpoints.own import CtcCheckpoint
-from emg2speech_export.models.carry import Carry, Frames
-from emg2speech_training.courses import Losses
+from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_training.dtw import warp
+from emg2speech_training.loop.task import Losses
 from emg2speech_training.recipe import CtcRecipe
 
 _TABLE_SENTENCES, _TABLE_ROUNDS = 500, 8
@@ -32,7 +32,7 @@ class Objective(nn.Module):
     def __init__(self, checkpoint: CtcCheckpoint, recipe: CtcRecipe, table: Tensor) -> None:
         """`table` is from `unit_to_phone_table`, or empty."""
         super().__init__()
-        self.encoder, self._columns, self._recipe = checkpoint.encoder, ctc.columns(checkpoint.heads), recipe
+        self.encoder, self._columns, self._recipe = checkpoint.encoder, head_columns(checkpoint.heads), recipe
         self.register_buffer("table", table)
 
     def forward(self, batch: Batch) -> Losses:
@@ -40,7 +40,7 @@ class Objective(nn.Module):
         recipe = self._recipe
         with torch.autocast(batch.features.device.type, torch.bfloat16, recipe.mixed_precision):
             scores = self.encoder(Frames.of(batch.features), Carry()).values.float()
-        lengths = -(-batch.frames // getattr(self.encoder.config, "time_reduction", 1))
+        lengths = (batch.frames / getattr(self.encoder.config, "time_reduction", 1)).ceil().long()
         weights, losses = {"units": recipe.unit_weight, "phones": recipe.phone_weight, "text": 1.0}, dict[str, Tensor]()
         for name, where in self._columns.items():
             counts = lengths.new_tensor([len(labels) for labels in batch.labels[name]])

@@ -11,11 +11,13 @@ import jinja2
 import msgspec
 import numpy as np
 from matplotlib.image import imsave
+from tabulate import tabulate
 
 from emg2speech import Audio, mel
-from emg2speech.atomic import replacing
+from emg2speech.storage import replacing
 from emg2speech_training.evaluation import metrics
-from emg2speech_training.evaluation.evaluate import CONDITIONS, Estimate, Evaluation
+from emg2speech_training.evaluation.evaluate import CONDITIONS, Evaluation
+from emg2speech_training.evaluation.intervals import Estimate
 
 _ERROR_NAMES = {
     "cer": "Character errors",
@@ -62,11 +64,8 @@ class Report:
         ]
 
     def __str__(self) -> str:
-        widths = [max(map(len, column)) for column in zip(*self.table(), strict=True)]
-        lines = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in self.table())
-        return "\n".join(
-            [f"{self.rows} of {self.corpus}; recogniser {self.recognizer or 'none'}; 95% intervals", *lines]
-        )
+        table = tabulate(self.table(), "firstrow", "plain", disable_numparse=True)
+        return f"{self.rows} of {self.corpus}; recogniser {self.recognizer or 'none'}; 95% intervals\n{table}"
 
     def write(self, folder: Path, recorded: Sequence[Audio], spoken: Sequence[Sequence[Audio]]) -> None:
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
@@ -103,8 +102,9 @@ def _sound(audio: Audio) -> str:
 
 def _picture(audio: Audio) -> str:
     log_mel = mel.log_mel(audio.resampled(mel.SAMPLE_RATE_HZ).samples).T
+    content = io.BytesIO()
     imsave(
-        content := io.BytesIO(),
+        content,
         log_mel,
         log_mel.max() - _LOG_MEL_RANGE,
         cmap="magma",

@@ -6,13 +6,13 @@ from pathlib import Path
 import jiwer
 import numpy as np
 
-from emg2speech import ctc
 from emg2speech.arrays import Float32
-from emg2speech.beam_search import SILENCE
-from emg2speech.bundle import Bundle
-from emg2speech_training.corpus import Corpus, Utterance
+from emg2speech.bundles import Bundle, head_columns
+from emg2speech.runners import greedy
+from emg2speech.runtime import SILENCE
+from emg2speech_training.corpora.corpus import Corpus, Utterance
+from emg2speech_training.ctc.speech_units import Speech
 from emg2speech_training.ctc.spelling import PHONES, phones_of
-from emg2speech_training.ctc.units import Speech
 
 
 class SymbolJudge:
@@ -21,7 +21,7 @@ class SymbolJudge:
     def __init__(self, bundle: Bundle, corpus: Corpus, cache: Path) -> None:
         manifest, self._given = bundle.manifest, corpus.units
         self._columns, self._speech = (
-            ctc.columns(manifest.heads),
+            head_columns(manifest.heads),
             manifest.clusters and Speech(manifest.clusters, cache),
         )
         self._phones = next((head.symbols for head in manifest.heads if head.name == "phones"), ())
@@ -30,7 +30,7 @@ class SymbolJudge:
 
     def errors(self, row: Utterance, scores: Float32) -> dict[str, tuple[int, int]]:
         """(Errors, length) under "uer" and "per". Silences are no phones."""
-        decoded, counts = {name: ctc.greedy(scores[:, where]) for name, where in self._columns.items()}, {}
+        decoded, counts = {name: greedy(scores[:, where]) for name, where in self._columns.items()}, {}
         if self._speech and self._centres is not None and row.text:
             counts["uer"] = _count(self._speech.units(row.text, self._centres)[0].tolist(), decoded["units"].tolist())
         elif "units" in decoded and row.emg in self._given:

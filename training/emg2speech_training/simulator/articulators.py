@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from emg2speech.arrays import Float32, Float64
-from emg2speech_training.alignment import SILENCE, Phone
+from emg2speech_training.corpora.textgrids import SILENCE, Phone
 
 STRESS = "ˈ"
 _SLACKEST_HZ = 120

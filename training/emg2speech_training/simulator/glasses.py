@@ -5,8 +5,8 @@ import soxr
 
 from emg2speech import Audio
 from emg2speech.arrays import Float64
-from emg2speech.echoes import chirp
-from emg2speech.framing import EchoProfiles
+from emg2speech.dsp import chirp
+from emg2speech.preprocessing import EchoProfiles
 from emg2speech_training.simulator.articulators import NAMES
 
 RATE_HZ = 100_000

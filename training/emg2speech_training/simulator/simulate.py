@@ -8,19 +8,19 @@ import numpy as np
 import soundfile
 from tqdm import tqdm
 
-from emg2speech.atomic import replacing
-from emg2speech.formats.sidecars import Sidecar
-from emg2speech_training.alignment import write_phones
-from emg2speech_training.corpus import Corpus, Rig, Split, Utterance
+from emg2speech.recordings import Sidecar
+from emg2speech.storage import replacing
+from emg2speech_training.corpora.corpus import Corpus, Rig, Split, Utterance
+from emg2speech_training.corpora.textgrids import write_phones
 from emg2speech_training.errors import CorpusError
 from emg2speech_training.pitch import track_pitch
 from emg2speech_training.simulator import articulators, electrode_array, glasses, muscles
-from emg2speech_training.simulator.voice import DEFAULT_VOICE, Voice
+from emg2speech_training.simulator.narrator import DEFAULT_VOICE, Narrator
 
 _NO_PITCH = np.zeros(0, np.float32)
 _SILENT_EFFORT = 1.15  # People mouth words more widely than they speak them.
 
-_Recorder = Callable[[Voice, str, Path, np.random.Generator], Utterance]
+_Recorder = Callable[[Narrator, str, Path, np.random.Generator], Utterance]
 
 
 def simulate(
@@ -35,7 +35,7 @@ def simulate(
     """One utterance for each sentence."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise CorpusError(f"{out} already exists. Name a new folder for the corpus.")
-    (record, settings), speaker, rng = _RIGS[rig], Voice(voice, seed), np.random.default_rng(seed)
+    (record, settings), speaker, rng = _RIGS[rig], Narrator(voice, seed), np.random.default_rng(seed)
     with replacing(out) as folder:
         folder.mkdir()
         rows = []
@@ -46,7 +46,7 @@ def simulate(
         Corpus(folder, settings, rows).write()
 
 
-def _eight_electrodes(voice: Voice, text: str, stem: Path, rng: np.random.Generator) -> Utterance:
+def _eight_electrodes(voice: Narrator, text: str, stem: Path, rng: np.random.Generator) -> Utterance:
     """With speech and phone timings."""
     audio, phones = voice.speak(text, slowness=_slowness(rng))
     emg = muscles.record(articulators.move(phones, track_pitch(audio.samples), muscles.RATE_HZ, rng), rng)
@@ -55,7 +55,7 @@ def _eight_electrodes(voice: Voice, text: str, stem: Path, rng: np.random.Genera
     return Utterance(emg=_save_emg(stem, emg, muscles.RATE_HZ), audio=speech.name, alignment=grid.name)
 
 
-def _array(voice: Voice, text: str, stem: Path, rng: np.random.Generator) -> Utterance:
+def _array(voice: Narrator, text: str, stem: Path, rng: np.random.Generator) -> Utterance:
     """Silent, with only its text."""
     positions = articulators.move(voice.mouth(text, slowness=_slowness(rng)), _NO_PITCH, muscles.RATE_HZ, rng)
     return Utterance(
@@ -63,7 +63,7 @@ def _array(voice: Voice, text: str, stem: Path, rng: np.random.Generator) -> Utt
     )
 
 
-def _glasses(voice: Voice, text: str, stem: Path, rng: np.random.Generator) -> Utterance:
+def _glasses(voice: Narrator, text: str, stem: Path, rng: np.random.Generator) -> Utterance:
     """One in four is voiced, and the microphones hear that speech too."""
     slowness, voiced = _slowness(rng), int(stem.name) % 4 == 1
     audio, phones = voice.speak(text, slowness=slowness) if voiced else (None, voice.mouth(text, slowness=slowness))

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from emg2speech import mel
-from emg2speech.atomic import replacing
+from emg2speech.storage import replacing
 from emg2speech_export.checkpoints.hifigan import MEL_SETTINGS, hifigan_from_dict
 from emg2speech_export.checkpoints.recognize import load_vocoder
 from emg2speech_export.checkpoints.weights import save_dict
-from emg2speech_export.models.carry import Carry, Frames
 from emg2speech_export.models.hifigan import HifiGan
-from emg2speech_training import runs
+from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_training.errors import TrainingError
+from emg2speech_training.loop.descent import descend
 from emg2speech_training.vocoders.discriminators import Discriminators
 from emg2speech_training.vocoders.spectra import power
 
@@ -47,7 +47,7 @@ class HifiGanTrainee:
         for layers in self._critics.requires_grad_(True)(torch.cat([real, made.detach()])):
             of_real, of_made = layers[-1].chunk(2)
             ((1 - of_real).square().mean() + of_made.square().mean()).backward()
-        runs.descend(self._optimizers[1], _LEARNING_RATE)
+        descend(self._optimizers[1], _LEARNING_RATE)
 
         error = (_log_mel(made) - _log_mel(real)).abs().mean()
         loss = _MEL_WEIGHT * error
@@ -57,7 +57,7 @@ class HifiGanTrainee:
                 matching = torch.stack([(a - b).abs().mean() for a, b in zip(theirs, ours, strict=True)]).sum()
                 loss = loss + (1 - ours[-1]).square().mean() + _FEATURE_WEIGHT * matching
         loss.backward()
-        runs.descend(self._optimizers[0], _LEARNING_RATE)
+        descend(self._optimizers[0], _LEARNING_RATE)
         return error.item()
 
     def save(self, path: Path, training: dict[str, Any]) -> None:

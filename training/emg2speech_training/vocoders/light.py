@@ -9,9 +9,9 @@ from torch.nn import functional
 
 from emg2speech import mel
 from emg2speech_export.checkpoints.own import save_vocoder, vocoder_from_dict
-from emg2speech_export.models.carry import Carry, Frames
+from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_export.models.light_vocoder import LightVocoder, LightVocoderConfig
-from emg2speech_training import runs
+from emg2speech_training.loop.descent import descend, rate_share
 from emg2speech_training.vocoders.spectra import power
 
 _LEARNING_RATE, _WARMUP_SHARE = 4e-3, 0.02
@@ -34,7 +34,7 @@ class LightTrainee:
 
     def step(self, log_mel: Tensor, pitch_hz: Tensor, audio: Tensor, progress: float) -> float:
         (loss := _loss(self._vocoder, log_mel, pitch_hz, audio)).backward()
-        runs.descend(self._optimizer, _LEARNING_RATE * runs.rate_share(progress, _WARMUP_SHARE), 1.0)
+        descend(self._optimizer, _LEARNING_RATE * rate_share(progress, _WARMUP_SHARE), 1.0)
         return loss.item()
 
     def save(self, path: Path, training: dict[str, Any]) -> None:

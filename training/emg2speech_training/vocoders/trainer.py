@@ -11,13 +11,14 @@ from torch import Tensor
 from tqdm import tqdm
 
 from emg2speech import mel
-from emg2speech.conditioning import model_input
+from emg2speech.preprocessing import Feed
 from emg2speech_export.checkpoints.own import Checkpoint
 from emg2speech_export.checkpoints.recognize import load_checkpoint
 from emg2speech_export.torch_graph import reference
-from emg2speech_training import processes, runs
-from emg2speech_training.corpus import Corpus, Utterance
+from emg2speech_training.corpora.corpus import Corpus, Utterance
 from emg2speech_training.errors import CorpusError, TrainingError
+from emg2speech_training.loop.distributed import process_group
+from emg2speech_training.loop.resume import saved_run, settings_of
 from emg2speech_training.pitch import track_pitch
 from emg2speech_training.vocoders.hifigan import HifiGanTrainee
 from emg2speech_training.vocoders.light import LightTrainee
@@ -58,10 +59,11 @@ def fit_vocoder(
     path, checkpoint = run / "vocoder.pt", load_checkpoint(encoder)[0] if encoder else None
     if hifigan and hifigan.parent.resolve() == run.resolve():
         raise TrainingError(f"{run} holds the generator that this starts from. Name a new folder.")
-    with processes.joined() as place:
+    with process_group() as place:
         if place.count > 1:
             raise TrainingError("A vocoder trains in one process. Run it without torchrun.")
-    identity, saved = runs.resume(path, steps, corpus.utterances, encoder, hifigan)
+    settings = settings_of(steps=steps, utterances=corpus.utterances, encoder=encoder, hifigan=hifigan)
+    saved = saved_run(path, settings)
     torch.manual_seed(0)
     trainee: Trainee = (
         HifiGanTrainee(hifigan, saved, path, place.device) if hifigan else LightTrainee(saved, path, place.device)
@@ -76,7 +78,7 @@ def fit_vocoder(
             log_mel, pitch_hz, audio = (tensor.to(place.device) for tensor in _batch(speech, trainee, step))
             losses.append(trainee.step(log_mel, pitch_hz, audio, (step + 0.5) / steps))
         done += len(losses)
-        trainee.save(path, {"identity": identity, "steps": done})
+        trainee.save(path, {"settings": settings, "steps": done})
         log(f"Step {done}: loss {np.mean(losses):.3f}; {time.monotonic() - started:.0f} s")
     return path
 
@@ -98,7 +100,7 @@ def _read(corpus: Corpus, checkpoint: Checkpoint | None) -> _Speech:
         true = predicted = mel.log_mel(samples)
         if checkpoint:
             recording = corpus.recording(row, checkpoint.input)
-            frames = model_input(recording, checkpoint.input, checkpoint.preprocessing, model="the encoder")
+            frames = Feed(recording, checkpoint.input, checkpoint.preprocessing, "the encoder").preprocessed().frames
             predicted = reference(checkpoint.encoder, frames)
         count = min(len(true), len(predicted))
         audio = samples[: count * mel.HOP].reshape(count, mel.HOP)

@@ -1,0 +1,1 @@
+"""Writing a bundle: from models to graphs, to checks, to engines, to the manifest."""

@@ -1,0 +1,68 @@
+"""What a user tells export that a bare state dict cannot: the input and its preprocessing."""
+
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from emg2speech.preprocessing import Feed, InputSpec, Preprocessing, amplitude
+from emg2speech.recordings import Recording
+from emg2speech.runtime import SILENCE
+from emg2speech.storage import Schema, merged
+from emg2speech_export.checkpoints.own import Checkpoint, CtcCheckpoint
+from emg2speech_export.errors import CheckpointError, ExportError
+
+_Checkpoint = TypeVar("_Checkpoint", bound=Checkpoint | CtcCheckpoint)
+
+
+class _Settings(Schema, frozen=True):
+    input: InputSpec
+    preprocessing: Preprocessing
+
+
+def configured(checkpoint: _Checkpoint, path: Path) -> _Checkpoint:
+    """Apply a TOML file's `input` and `preprocessing` tables."""
+    current = msgspec.to_builtins(_Settings(checkpoint.input, checkpoint.preprocessing))
+    try:
+        settings = msgspec.convert(merged(current, tomllib.loads(path.read_text("utf-8-sig"))), _Settings)
+        settings.preprocessing.check(settings.input)
+    except (OSError, ValueError) as error:
+        raise CheckpointError(f"Cannot use the settings in {path}: {error}.") from error
+    channels = settings.preprocessing.channels(settings.input)
+    read = checkpoint.preprocessing.channels(checkpoint.input)
+    if channels != read:
+        raise CheckpointError(f"{path} gives {channels} channels, but the weights read {read}.")
+    shape = settings.preprocessing.frame_shape(settings.input)
+    wanted = checkpoint.preprocessing.frame_shape(checkpoint.input)
+    if shape != wanted:
+        raise CheckpointError(f"{path} gives frames of shape {shape}, but the weights read {wanted}.")
+    return replace(checkpoint, input=settings.input, preprocessing=settings.preprocessing)
+
+
+def calibrated(checkpoint: _Checkpoint, recording: Recording) -> _Checkpoint:
+    """Take a recording's amplitude as the usual one. Only that number is kept."""
+    level = amplitude(Feed(recording, checkpoint.input, checkpoint.preprocessing, "the checkpoint").filtered().signal)
+    return replace(checkpoint, input=msgspec.structs.replace(checkpoint.input, amplitude=level))
+
+
+def with_phones(checkpoint: Checkpoint | CtcCheckpoint, path: Path) -> CtcCheckpoint:
+    """Name the symbols of the phone head."""
+    if not isinstance(checkpoint, CtcCheckpoint) or checkpoint.heads[-1].name != "phones":
+        raise CheckpointError("This model has no CTC phone head. Drop --phones.")
+    last = checkpoint.heads[-1]
+    named = msgspec.structs.replace(last, symbols=_read_phones(path, len(last.symbols)))
+    return replace(checkpoint, heads=(*checkpoint.heads[:-1], named))
+
+
+def _read_phones(path: Path, count: int) -> tuple[str, ...]:
+    """A phone at the start of each line, in the head's order. Kaldi's <eps>, #0 and the like are no phones."""
+    try:
+        names = [line.split()[0] for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+    except (OSError, UnicodeError) as error:
+        raise ExportError(f"Cannot read {path} as UTF-8 text: {error}.") from error
+    phones = tuple(SILENCE if name.casefold() == SILENCE else name for name in names if name[0] not in "<#")
+    if len(phones) != count or SILENCE not in phones:
+        raise ExportError(f"{path} has {len(phones)} phones. The model needs {count}, one of them {SILENCE}.")
+    return phones

@@ -1,0 +1,39 @@
+"""Local self-attention with grouped queries and a learned table of relative positions."""
+
+import torch
+from torch import nn
+
+from emg2speech_export.models.config import EncoderConfig
+from emg2speech_export.models.layers.carry import Carry, Frames
+from emg2speech_export.models.layers.operators import windowed_attention
+
+
+class Attention(nn.Module):
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__()
+        self.size = config.width // config.heads
+        self.left, self.right = config.left, config.right
+        self.scale_relative = config.scale_relative
+        self.query = nn.Linear(config.width, config.width, bias=False)
+        self.key = nn.Linear(config.width, config.key_value_heads * self.size, bias=False)
+        self.value = nn.Linear(config.width, config.key_value_heads * self.size, bias=False)
+        self.out = nn.Linear(config.width, config.width, bias=False)
+        self.table = nn.Parameter(torch.randn(config.heads, self.left + self.right + 1, self.size) / self.size**0.5)
+
+    def forward(self, x: Frames, carry: Carry) -> Frames:
+        """(batch, time, width) in and out."""
+        left, right, scale = self.left, self.right, self.size**-0.5
+        q, k, v = (layer(x.values).unflatten(2, (-1, self.size)) for layer in (self.query, self.key, self.value))
+        key_mask = carry.extend(self, "mask", x.mask, 1, left, right)
+        out = windowed_attention(
+            carry.delay(self, "queries", q, 1, right),
+            carry.extend(self, "keys", k, 1, left, right),
+            carry.extend(self, "values", v, 1, left, right),
+            key_mask.squeeze(2),
+            self.table * scale if self.scale_relative else self.table,
+            left=left,
+            right=right,
+            scale=scale,
+        )
+        mask = key_mask.narrow(1, left, q.shape[1])
+        return Frames(self.out(out.flatten(2)), mask, 1, x.lag + right * carry.streaming)

@@ -1,0 +1,65 @@
+"""Convolutions over `Frames` laid out as (batch, features, time). Padded frames count as zeros."""
+
+from torch import nn
+from torch.nn import functional
+
+from emg2speech_export.models.layers.carry import Carry, Frames
+
+
+def centred(inputs: int, outputs: int, kernel: int, *, stride: int = 1, dilation: int = 1) -> nn.Conv1d:
+    return nn.Conv1d(inputs, outputs, kernel, stride, dilation * (kernel - 1) // 2, dilation)
+
+
+def convolve(conv: nn.Conv1d, x: Frames, carry: Carry) -> Frames:
+    """`conv.padding` is how far it looks ahead, so a convolution without padding is causal."""
+    stride, right = conv.stride[0], int(conv.padding[0])
+    left = conv.dilation[0] * (conv.kernel_size[0] - 1) - right
+    values, mask, lag = x.masked(), x.mask, 0
+    if carry.streaming:
+        # The fewest output frames by which to lag so that all that each one reads has arrived.
+        lag = (x.lag + right) // stride
+        wait = lag * stride - x.lag
+        if wait < 0:
+            mask = mask[:, :, -wait:]
+        mask = carry.delay(conv, "mask", mask, 2, max(wait, 0))
+        values = carry.extend(conv, "input", values, 2, max(left + wait, 0))
+        if left + wait < 0:
+            values = values[:, :, -(left + wait) :]
+    elif left != right:
+        values = carry.extend(conv, "input", values, 2, left, right)
+    padding = left if left == right and not carry.streaming else 0
+    out = functional.conv1d(values, conv.weight, conv.bias, stride, padding, conv.dilation, conv.groups)
+    return Frames(out, mask[:, :, ::stride] if stride > 1 else mask, 2, lag)
+
+
+def upsample(conv: nn.ConvTranspose1d, x: Frames, carry: Carry) -> Frames:
+    """A transposed convolution whose padding makes its output `stride` times as long."""
+    stride, padding = conv.stride[0], int(conv.padding[0])
+    values, mask = x.masked(), x.repeated_mask(stride)
+    if not carry.streaming:
+        return Frames(conv(values), mask, 2)
+    kept = (conv.kernel_size[0] - 1) // stride
+    full = functional.conv_transpose1d(carry.extend(conv, "input", values, 2, kept), conv.weight, conv.bias, stride)
+    out = full.narrow(2, kept * stride, mask.shape[2])
+    return Frames(out, carry.delay(conv, "mask", mask, 2, padding), 2, x.lag * stride + padding)
+
+
+class ConvNextBlock(nn.Module):
+    """On (batch, time, features). It looks `ahead` by so many frames, and is causal by default."""
+
+    def __init__(
+        self, width: int, mlp_width: int, kernel: int, *, ahead: int = 0, dilation: int = 1, dropout: float = 0.0
+    ) -> None:
+        super().__init__()
+        self.reach = (dilation * (kernel - 1) - ahead, ahead)
+        self.conv = nn.Conv1d(width, width, kernel, padding=ahead, dilation=dilation, groups=width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, mlp_width),
+            nn.GELU(),
+            nn.Linear(mlp_width, width),
+            nn.Dropout(dropout),
+        )
+
+    def forward(self, x: Frames, carry: Carry) -> Frames:
+        return carry.add(self, "", x, convolve(self.conv, x.transposed(), carry).transposed().map(self.mlp))

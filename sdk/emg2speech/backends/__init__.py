@@ -1,1 +1,0 @@
-"""Each engine gives a runner for each stage of a bundle."""

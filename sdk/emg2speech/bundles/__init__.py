@@ -1,0 +1,61 @@
+"""A bundle: its manifest's schema, its files, and its description in words."""
+
+from emg2speech.bundles.bundle import DEMO, Bundle, sha256
+from emg2speech.bundles.description import describe, describe_input
+from emg2speech.bundles.heads import Head, head_columns, numbered
+from emg2speech.bundles.hub import HUB_PREFIX
+from emg2speech.bundles.latency import latency_seconds, stream_obstacle
+from emg2speech.bundles.manifest import FORMAT_VERSION, MANIFEST, Clusters, Lexicon, Manifest
+from emg2speech.bundles.stages import Output, Stage, Stateful, Whole, Windowed
+from emg2speech.bundles.variants import (
+    GraphVariant,
+    Greedy,
+    GriffinLim,
+    HostVariant,
+    Portable,
+    Relabel,
+    SinglePass,
+    Spread,
+    TensorRt,
+    Tiled,
+    TiledBf16,
+    TiledVariant,
+    Variant,
+)
+
+__all__ = [
+    "DEMO",
+    "FORMAT_VERSION",
+    "HUB_PREFIX",
+    "MANIFEST",
+    "Bundle",
+    "Clusters",
+    "GraphVariant",
+    "Greedy",
+    "GriffinLim",
+    "Head",
+    "HostVariant",
+    "Lexicon",
+    "Manifest",
+    "Output",
+    "Portable",
+    "Relabel",
+    "SinglePass",
+    "Spread",
+    "Stage",
+    "Stateful",
+    "TensorRt",
+    "Tiled",
+    "TiledBf16",
+    "TiledVariant",
+    "Variant",
+    "Whole",
+    "Windowed",
+    "describe",
+    "describe_input",
+    "head_columns",
+    "latency_seconds",
+    "numbered",
+    "sha256",
+    "stream_obstacle",
+]

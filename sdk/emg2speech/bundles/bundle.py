@@ -1,0 +1,96 @@
+"""Find a bundle's folder, read its manifest and verify its files."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from emg2speech.arrays import Float32
+from emg2speech.bundles import hub
+from emg2speech.bundles.manifest import FORMAT_VERSION, MANIFEST, Manifest
+from emg2speech.bundles.stages import Stage
+from emg2speech.errors import BundleError
+from emg2speech.storage import Cache
+from emg2speech_engines.graph import INPUT
+
+DEMO = "demo"
+_REMEDY = "Copy or export the bundle again."
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+@dataclass(frozen=True)
+class Bundle:
+    name: str
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(
+        cls, model: str | os.PathLike[str], *, verify_engines: bool = True, cache: Cache | None = None
+    ) -> "Bundle":
+        """`model` is a folder, "demo" or "hf://owner/name". A CPU has no use for the engines, which are large."""
+        name = os.fspath(model)
+
+        def complete(draft: Path, download: Callable[[str], None]) -> None:
+            for file in (fetched := cls(name, draft, _read_manifest(draft, name))).manifest.sha256:
+                download(file)
+                fetched.verify(file)
+
+        if name.startswith(hub.HUB_PREFIX):
+            folder = hub.local_copy(name, cache or Cache(), complete).resolve()
+        else:
+            folder = Path(__file__).resolve().with_name(DEMO) if model == DEMO else Path(model).resolve()
+        bundle = cls(name, folder, _read_manifest(folder, name))
+        skipped = set() if verify_engines else bundle.manifest.engine_files
+        for file in sorted(bundle.manifest.sha256.keys() - skipped):
+            bundle.verify(file)
+        return bundle
+
+    def verify(self, file: str) -> None:
+        if not (self.folder / file).is_file():
+            raise BundleError(f"{self.name} is damaged: {file} is missing. {_REMEDY}")
+        if (self.folder / file).resolve().parent != self.folder.resolve():
+            raise BundleError(f"{self.name}'s {file} is a link that leaves the bundle. Copy the file itself there.")
+        try:
+            found = sha256(self.folder / file)
+        except OSError as error:
+            raise BundleError(f"Cannot read {file} in {self.name}: {error.strerror}.") from error
+        if found != self.manifest.sha256[file]:
+            raise BundleError(f"{self.name} is damaged: {file} does not match its SHA-256. {_REMEDY}")
+
+    def check_pair(self, stage: Stage) -> tuple[Float32, Float32]:
+        """A synthetic input for a stage that has a graph, and PyTorch's output for it."""
+        names = [INPUT, *(other.name for other in self.manifest.stages)]
+        with np.load(self.folder / self.manifest.check) as arrays:
+            given = own if (own := f"{stage.name}.{INPUT}") in arrays else names[names.index(stage.name) - 1]
+            return arrays[given], arrays[stage.name]
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read_manifest(folder: Path, name: str) -> Manifest:
+    if not (folder / MANIFEST).is_file():
+        raise BundleError(
+            f"{name} is not a bundle: that is a folder with a {MANIFEST}. "
+            "emg2speech-export makes one from a checkpoint."
+        )
+    try:
+        text = (folder / MANIFEST).read_text("utf-8-sig")
+        version = msgspec.json.decode(text, type=_Version).format_version
+        if 1 <= version <= FORMAT_VERSION:
+            return msgspec.json.decode(text, type=Manifest)
+    except (OSError, ValueError, RecursionError) as error:
+        raise BundleError(f"{name} is damaged: its {MANIFEST} cannot be read ({error}). {_REMEDY}") from error
+    raise BundleError(
+        f"{name} has bundle format {version}, but this release reads up to {FORMAT_VERSION}. Upgrade emg2speech."
+    )

@@ -1,0 +1,83 @@
+"""`manifest.json`: all that the SDK knows about a model. docs/bundle-format.md describes it."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Annotated
+
+import msgspec
+
+from emg2speech.bundles.heads import Head
+from emg2speech.bundles.stages import Stage
+from emg2speech.bundles.variants import FileName, HostVariant, Portable
+from emg2speech.preprocessing import InputSpec, Preprocessing
+from emg2speech.storage import Count, Schema
+
+FORMAT_VERSION = 3  # Each format so far only adds to the last, so one schema reads them all.
+MANIFEST = "manifest.json"
+
+
+class Lexicon(Schema, frozen=True, kw_only=True):
+    """What turns the phone head into words."""
+
+    words: FileName  # A line is a word and its phones.
+    language_model: FileName
+    weight: Annotated[float, msgspec.Meta(ge=0, le=100)] = 1.5  # Of the model's log10 probability.
+    beam: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 50
+
+
+class Clusters(Schema, frozen=True, kw_only=True):
+    """Where units come from: a layer of a speech model, listening to a Piper voice."""
+
+    speech_model: str = "facebook/hubert-base-ls960"
+    layer: Count = 6
+    voice: str = "en_US-ljspeech-medium"
+    count: Annotated[int, msgspec.Meta(ge=2, le=2000)] = 100
+
+
+class Manifest(Schema, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    input: InputSpec
+    preprocessing: Preprocessing
+    stages: tuple[Stage, ...]
+    # A synthetic `input` for the first stage, and PyTorch's output of each stage under its name.
+    check: FileName
+    heads: tuple[Head, ...] = ()  # If the first stage gives scores.
+    lexicon: Lexicon | None = None
+    # For evaluation. The check file has their `centres`. None for the published clusters.
+    clusters: Clusters | None = None
+    sha256: dict[FileName, str]
+
+    def __post_init__(self) -> None:
+        self.preprocessing.check(self.input)
+        outputs = [stage.output for stage in self.stages]
+        if outputs[-2:] != ["mel", "audio"] and outputs not in (["scores"], ["scores", "units"]):
+            raise ValueError("the last two stages must give mel and then audio, unless it ends in scores or units")
+        if (outputs[0] == "scores") != bool(self.heads):
+            raise ValueError("scores and heads go together")
+        if self.lexicon and all(head.name != "phones" for head in self.heads):
+            raise ValueError("a lexicon needs a phone head")
+        if not self.stages[0].find(Portable):
+            raise ValueError("the first stage must have a graph")
+        named = {v.file for stage in self.graph_stages() for v in stage.variants if not isinstance(v, HostVariant)}
+        named |= {self.lexicon.words, self.lexicon.language_model} if self.lexicon else set()
+        if unlisted := (named | {self.check}) - self.sha256.keys():
+            raise ValueError(f"{min(unlisted)} has no hash")
+
+    def graph_stages(self) -> Iterator[Stage]:
+        """Every stage that has a graph, and the streaming form of each that has one."""
+        return (form for stage in self.stages for form in stage.forms if form.find(Portable))
+
+    @property
+    def engine_files(self) -> set[str]:
+        return {engine.file for stage in self.graph_stages() for engine in stage.engines}
+
+    @property
+    def model_digest(self) -> str:
+        """Covers every file but the engines, which derive from the others."""
+        engines = self.engine_files
+        sources = sorted(item for item in self.sha256.items() if item[0] not in engines)
+        return hashlib.sha256(str(sources).encode()).hexdigest()
+
+    def title(self, stage: Stage) -> str:
+        """A streaming form has its stage's name."""
+        return stage.name if stage in self.stages else f"streaming {stage.name}"

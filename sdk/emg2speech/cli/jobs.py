@@ -1,0 +1,74 @@
+"""Which files a command reads, and where the speech of each goes."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import soundfile
+
+from emg2speech.audio import FORMATS, audio_format
+from emg2speech.cli.pipes import PIPE
+from emg2speech.errors import OutputError, RecordingError
+from emg2speech.recordings import READERS
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path
+    target: Path
+    plot: Path | None = None
+
+
+def plan(given: Sequence[Path], output: str, file_format: str | None, plot: Path | None) -> list[Job]:
+    """`output` is a file for one recording, and a folder for several, for a folder, or if it ends in a slash."""
+    sources, target = recordings_in(given), Path(output)
+    is_folder = target.is_dir() or output.endswith(("/", os.sep))
+    if len(sources) > 1 and (plot or PIPE in (target, *sources)):
+        raise OutputError(f"--plot and - take one recording, but there are {len(sources)}.")
+    if len(given) == 1 and not given[0].is_dir() and not is_folder:
+        if (file_format or "").upper() not in ("", "WAV" if target == PIPE else audio_format(target)):
+            raise OutputError(f"--format {file_format} contradicts -o {output}. Drop one of them.")
+        jobs = [Job(sources[0], target, plot)]
+    elif not is_folder and (target.suffix.lower() in FORMATS or target.exists() or target == PIPE):
+        raise OutputError(f"These recordings need a folder, but {output} names one file.")
+    else:
+        jobs = [
+            Job(source, target / f"{source.stem}.{file_format or 'wav'}", plot) for source in dict.fromkeys(sources)
+        ]
+    _refuse_collisions(jobs)
+    return jobs
+
+
+def recordings_in(given: Sequence[Path]) -> list[Path]:
+    return [file for path in given for file in _recordings_in(path)]
+
+
+def _recordings_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if not (found := sorted(filter(_is_recording, path.iterdir()))):
+        raise RecordingError(f"{path} holds no recording. Their names end in: {', '.join(READERS)}.")
+    return found
+
+
+def _is_recording(path: Path) -> bool:
+    """Not a corpus's table, a BIDS sidecar, or speech."""
+    tables = ("utterances.csv", "_channels.tsv", "_electrodes.tsv", "_events.tsv")
+    if path.suffix.lower() not in READERS or path.name.startswith(".") or path.name.endswith(tables) or path.is_dir():
+        return False
+    try:
+        return path.suffix.lower() != ".wav" or soundfile.info(path).channels > 1
+    except soundfile.SoundFileError:
+        return True  # To be reported.
+
+
+def _refuse_collisions(jobs: Sequence[Job]) -> None:
+    # Many file systems ignore case.
+    inputs = {str(job.source.resolve()).casefold() for job in jobs if job.source != PIPE}
+    taken: dict[str, Job] = {}
+    for job in jobs:
+        if (key := str(job.target.resolve()).casefold()) in inputs:
+            raise OutputError(f"{job.target} is one of the recordings, and would be overwritten. Name another output.")
+        if (first := taken.setdefault(key, job)) is not job:
+            raise OutputError(f"{first.source} and {job.source} would both become {job.target}. Use two folders.")

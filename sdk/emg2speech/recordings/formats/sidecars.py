@@ -1,0 +1,68 @@
+"""Files beside a recording that describe it: our `name.json`, and BIDS's `name.json` and `*_channels.tsv`."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from emg2speech.errors import RecordingError
+from emg2speech.recordings.formats.contents import Channel, Role
+from emg2speech.recordings.selection import InputOptions
+from emg2speech.recordings.voltage import microvolts_in
+
+
+class Sidecar(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Keys that other tools put there are ignored."""
+
+    sample_rate_hz: float | None = None
+    units: str | None = None
+    mains_hz: float | None = None
+    simulated: bool = False
+    bids_rate_hz: float | None = msgspec.field(default=None, name="SamplingFrequency")
+    bids_mains_hz: float | str | None = msgspec.field(default=None, name="PowerLineFrequency")  # Or "n/a".
+
+    @property
+    def rate_hz(self) -> float | None:
+        return self.sample_rate_hz or self.bids_rate_hz
+
+    @property
+    def mains(self) -> float | None:
+        return self.mains_hz or (None if isinstance(self.bids_mains_hz, str) else self.bids_mains_hz)
+
+
+def read_sidecar(recording: Path) -> Sidecar:
+    path = recording.parent / f"{recording.stem}.json"
+    try:
+        return msgspec.json.decode(path.read_text("utf-8-sig"), type=Sidecar) if path.exists() else Sidecar()
+    except (OSError, ValueError, RecursionError) as error:
+        raise RecordingError(f"Cannot read the sidecar {path}: {error}. Correct or remove it.") from error
+
+
+def with_bids_channels(channels: Sequence[Channel], recording: Path, options: InputOptions) -> Sequence[Channel]:
+    """Take each channel's type and unit from the `*_channels.tsv` of a BIDS `*_emg` file."""
+    path = recording.parent / f"{recording.stem.removesuffix('_emg')}_channels.tsv"
+    if not recording.stem.endswith("_emg") or not path.exists():
+        return channels
+    lines = path.read_text("utf-8-sig", errors="replace").splitlines()
+    rows = {row.get("name"): row for row in csv.DictReader(lines, delimiter="\t", restval="")}
+
+    def described(channel: Channel) -> Channel:
+        if not (row := rows.get(channel.name)):
+            return channel
+        unit = row["units"] if microvolts_in(row.get("units")) else channel.unit
+        role = Role.EMG if row.get("type", "").upper() == "EMG" else Role.OTHER
+        if (
+            role == Role.EMG
+            and channel.unit
+            and microvolts_in(unit) != microvolts_in(channel.unit)
+            and not options.get("units")
+        ):
+            raise RecordingError(
+                f"{recording} gives {channel.name} in {channel.unit}, but {path.name} says {unit}. "
+                "Say which is right with --units."
+            )
+        return replace(channel, role=role, unit=channel.unit or unit)
+
+    return [described(channel) for channel in channels]

@@ -1,0 +1,49 @@
+"""What is wrong with a recording that can still be spoken: dead electrodes, clipping and gaps."""
+
+import numpy as np
+
+from emg2speech.arrays import Float64
+from emg2speech.recordings.recording import Recording
+from emg2speech.recordings.timestamps import find_gaps
+
+_SATURATED_SHARE = 0.02
+_FEWEST_CLIPPED = 20  # So that the two extremes of a short recording are not taken for clipping.
+
+
+def clipped_shares(signal: Float64) -> Float64:
+    """For each channel of (samples, channels), the share of samples that sit at its highest or lowest value."""
+    counts = np.array([np.count_nonzero((x == x.max()) | (x == x.min())) for x in signal.T])
+    shares: Float64 = np.where(counts >= min(_FEWEST_CLIPPED, len(signal)), counts, 0) / len(signal)
+    return shares
+
+
+def faulty_channels(signal: Float64) -> dict[int, str]:
+    return {
+        index: "flat" if not np.ptp(signal[:, index]) else f"saturated {share:.0%} of the time"
+        for index, share in enumerate(clipped_shares(signal))
+        if share > _SATURATED_SHARE
+    }
+
+
+def channel_label(recording: Recording, index: int) -> str:
+    """A file's own text, with nothing in it that a terminal would obey."""
+    name = recording.channel_names[index] if recording.channel_names else str(index)
+    return name if name.isprintable() else repr(name)
+
+
+def findings(recording: Recording, signal: Float64, rate_hz: float | None, *, ignored: set[int]) -> list[str]:
+    """`ignored` are the channels that the model does not rely on."""
+    found = [
+        f"{recording.name}: channel {channel_label(recording, index)} is {fault}. Check that electrode."
+        for index, fault in faulty_channels(signal).items()
+        if index not in ignored
+    ]
+    gaps = find_gaps(recording.timestamps, rate_hz) if rate_hz and recording.timestamps is not None else []
+    if rate_hz and gaps:
+        count = "1 gap" if len(gaps) == 1 else f"{len(gaps)} gaps"
+        lost_seconds = sum(seconds for _, seconds in gaps)
+        found.append(
+            f"{recording.name}: its timestamps have {count}, of {lost_seconds:.3g} s in all, "
+            f"the first at {gaps[0][0] / rate_hz:.2f} s. The speech skips them."
+        )
+    return found

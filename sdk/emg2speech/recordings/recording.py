@@ -1,0 +1,98 @@
+"""EMG, with what is known of how it was recorded."""
+
+import os
+import re
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from numpy.typing import NDArray
+
+from emg2speech.arrays import Float64
+from emg2speech.errors import RecordingError
+from emg2speech.recordings.formats.reading import read_signal
+from emg2speech.recordings.selection import Channels, InputOptions, as_numbers, pick, time_first
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """EMG as (samples, channels) or (channels, samples). What is `None` is taken from the model."""
+
+    samples: NDArray[Any]
+    _: KW_ONLY
+    sample_rate: float | None = None
+    units: str | None = None
+    mains_hz: float | None = None
+    channel_names: tuple[str, ...] | None = None
+    timestamps: Float64 | None = None  # In seconds, one for each sample.
+    name: str = "The recording"
+    # The signal on either side, if known. Filters settle on it; it is not spoken.
+    before: "Recording | None" = None
+    after: "Recording | None" = None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], **options: Unpack[InputOptions]) -> "Recording":
+        """Read any format in docs/input-formats.md, with its sidecars. The options overrule the file."""
+        recording = _read(Path(path), options)
+        before, after = (_read(file, options) if file else None for file in _neighbours(Path(path)))
+        return replace(recording, before=before, after=after)
+
+
+Emg = NDArray[Any] | Recording | str | os.PathLike[str]
+
+
+def as_recording(emg: Emg, options: InputOptions) -> Recording:
+    """Apply the caller's options to EMG in any of its forms."""
+    unknown = options.keys() - InputOptions.__annotations__.keys()
+    if unknown:
+        raise TypeError(f"{min(unknown)!r} is not one of the options: {', '.join(InputOptions.__annotations__)}")
+    if isinstance(emg, str | os.PathLike):
+        return Recording.load(emg, **options)
+    recording = with_settings(emg if isinstance(emg, Recording) else Recording(emg), options)
+    channels = options.get("channels")
+    return recording if channels is None else _with_channels(recording, channels)
+
+
+def with_settings(recording: Recording, options: InputOptions) -> Recording:
+    """Everything but the channels."""
+    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None and key != "channels"}
+    # A rate that the caller states also overrules the one that the timestamps imply.
+    if "sample_rate" in given:
+        given["timestamps"] = None
+    return replace(recording, **given)
+
+
+def _with_channels(recording: Recording, wanted: Channels) -> Recording:
+    array = as_numbers(recording.samples, recording.name)
+    if array.ndim not in (1, 2):
+        raise RecordingError(f"{recording.name} has shape {array.shape}. Give a (samples, channels) array.")
+    array = time_first(array)
+    names = recording.channel_names or tuple(map(str, range(array.shape[1])))
+    picked = pick(wanted, names, recording.name)
+    before, after = (other and _with_channels(other, picked) for other in (recording.before, recording.after))
+    kept = tuple(names[index] for index in picked)
+    return replace(recording, samples=array[:, picked], channel_names=kept, before=before, after=after)
+
+
+def _read(path: Path, options: InputOptions) -> Recording:
+    signal = read_signal(path, options)
+    recording = Recording(
+        signal.samples,
+        sample_rate=signal.rate_hz,
+        units=signal.unit,
+        mains_hz=signal.mains_hz,
+        channel_names=signal.channel_names,
+        timestamps=signal.seconds,
+        name=str(path),
+    )
+    return with_settings(recording, options)
+
+
+def _neighbours(path: Path) -> list[Path | None]:
+    """Gaddy's `N_emg.npy` files are consecutive cuts of one recording."""
+    numbered = re.fullmatch(r"(\d+)_emg\.npy", path.name)
+    if not numbered:
+        return [None, None]
+    width = len(numbered[1]) if numbered[1].startswith("0") else 1
+    files = (path.with_name(f"{int(numbered[1]) + step:0{width}}_emg.npy") for step in (-1, 1))
+    return [file if file.exists() else None for file in files]

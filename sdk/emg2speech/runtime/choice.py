@@ -1,0 +1,95 @@
+"""Load a bundle on the engine that was asked for. Only `auto` moves on from one that cannot run."""
+
+import logging
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+
+from emg2speech.bundles import Bundle, Output, Stage
+from emg2speech.errors import EngineError, OutputError
+from emg2speech.parallel import Cores
+from emg2speech.runtime.backends import BACKENDS
+from emg2speech.runtime.backends.base import Loading
+from emg2speech.runtime.backends.cpu import CpuBackend
+from emg2speech.runtime.pipeline import EngineChoice, LoadedStage, Pipeline
+from emg2speech.storage import Cache
+from emg2speech_engines.graph import GraphError, usable_cores
+
+_logger = logging.getLogger("emg2speech")
+
+
+def load_pipeline(
+    model: str | os.PathLike[str],
+    *,
+    engine: str = "auto",
+    threads: int | None = None,
+    cache: Cache | None = None,
+    until: Output = "audio",
+    brief: bool = False,
+) -> Pipeline:
+    """Stages after the one that gives `until` are left out. `brief` tells `auto` that a slow start will not pay."""
+    if engine != "auto" and engine not in BACKENDS:
+        raise EngineError(f"There is no engine named {engine!r}. Use auto, {', '.join(BACKENDS)}.")
+    if threads is not None and threads < 1:
+        raise EngineError(f"threads must be at least 1, not {threads}.")
+    cache = cache or Cache()
+    bundle = Bundle.open(model, verify_engines=False, cache=cache)
+    is_auto = engine == "auto"
+    passed_over: list[str] = []
+    for name in BACKENDS if is_auto else [engine]:
+        reason = "; ".join(passed_over) or ("the fastest engine" if is_auto else "asked for")
+        try:
+            with ExitStack() as resources:
+                cores = _cores(threads or usable_cores(), resources)
+                stages = _stages_until(bundle.manifest.stages, until)
+                loading = Loading(
+                    bundle=bundle, stages=stages, cache=cache, cores=cores, resources=resources, brief=brief
+                )
+                unsuitable = BACKENDS[name].why_auto_skips(loading) if is_auto else None
+                if unsuitable:
+                    raise GraphError(unsuitable)
+                return _load(EngineChoice(name, reason), loading)
+        except (GraphError, OutputError) as error:
+            cause = error
+            passed_over.append(f"{name} cannot run {bundle.name}: {str(error).rstrip('.')}")
+            if is_auto and BACKENDS[name].is_expected(bundle):
+                _logger.warning("The bundle's GPU engines are not used. %s.", passed_over[-1])
+    raise EngineError(f"The engine {passed_over[-1]}. For more, see: emg2speech doctor") from cause
+
+
+def _load(choice: EngineChoice, loading: Loading) -> Pipeline:
+    bundle = loading.bundle
+    backend = BACKENDS[choice.name](loading)
+    fallback = CpuBackend(loading)
+    stages = []
+    for stage in loading.stages:
+        serving = backend if stage.accelerated else fallback
+        runner = serving.runner(stage)
+        stages.append(LoadedStage(stage, runner, serving.live_runner(stage, runner)))
+    if backend.setup:
+        choice = replace(choice, reason=f"{choice.reason}; {backend.setup}")
+    return Pipeline(
+        name=bundle.name,
+        input=bundle.manifest.input,
+        preprocessing=bundle.manifest.preprocessing,
+        stages=stages,
+        engine=choice,
+        cores=loading.cores,
+        on_gpu=backend.on_gpu,
+        warm_engine=backend.warm_up,
+        release=loading.resources.pop_all().close,
+        bundle=bundle,
+    )
+
+
+def _cores(count: int, resources: ExitStack) -> Cores:
+    pool = ThreadPoolExecutor(count, "emg2speech")
+    resources.callback(pool.shutdown, wait=False)
+    return Cores(pool, count)
+
+
+def _stages_until(stages: Sequence[Stage], output: Output) -> Sequence[Stage]:
+    outputs = [stage.output for stage in stages]
+    return stages[: outputs.index(output) + 1] if output in outputs else stages

@@ -1,0 +1,181 @@
+"""A loaded model, and a recording's one way through it: `preprocess`, and then `run`."""
+
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from emg2speech import mel
+from emg2speech.arrays import Float32
+from emg2speech.audio import Audio
+from emg2speech.bundles import Bundle, Output, Stage, latency_seconds, stream_obstacle
+from emg2speech.errors import BundleError, EngineError
+from emg2speech.parallel import Cores, new_threads
+from emg2speech.preprocessing import Feed, InputSpec, Preprocessed, Preprocessing
+from emg2speech.recordings import Recording
+from emg2speech.runners import Cursor, Runner, run_all
+from emg2speech_engines.graph import Array, GraphError
+
+_WARM_UP_FRAMES = 32
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+
+@dataclass(frozen=True)
+class EngineChoice:
+    """Which engine runs a model, and why."""
+
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class LoadedStage:
+    stage: Stage
+    runner: Runner
+    live_runner: Runner
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What became of one recording."""
+
+    arrays: Mapping[Output, Float32]  # Each is (frames, ...), and may be empty.
+    seconds: Mapping[str, float]  # By stage. A GPU's stage is waited for only if its output was asked for.
+    warnings: tuple[str, ...]
+
+    @property
+    def audio(self) -> Audio:
+        return Audio(self.arrays["audio"].ravel(), mel.SAMPLE_RATE_HZ, self.warnings)
+
+    @property
+    def log_mel(self) -> Float32:
+        return self.arrays["mel"].reshape(-1, mel.BINS)
+
+
+@dataclass(kw_only=True, eq=False)
+class Pipeline:
+    name: str
+    input: InputSpec
+    preprocessing: Preprocessing
+    stages: list[LoadedStage]  # Empty once it is closed.
+    engine: EngineChoice
+    cores: Cores
+    on_gpu: bool
+    warm_engine: Callable[[], None] = lambda: None
+    release: Callable[[], object] = lambda: None
+    bundle: Bundle | None = None
+
+    def __post_init__(self) -> None:
+        # A GPU's memory is also freed when this and its streams are dropped, or at exit while CUDA is still there.
+        self.release = weakref.finalize(self, self.release)
+
+    @property
+    def latency_seconds(self) -> float | None:
+        return latency_seconds(self.input, self.preprocessing, [loaded.stage for loaded in self.stages])
+
+    @property
+    def stream_obstacle(self) -> str | None:
+        return stream_obstacle(self.preprocessing, [loaded.stage for loaded in self.stages])
+
+    def gives(self, output: Output) -> bool:
+        self._check_open()
+        return any(loaded.stage.output == output for loaded in self.stages)
+
+    def require(self, output: Output) -> None:
+        if self.gives(output):
+            return
+        if not self.gives("audio") and not self.gives("units"):
+            raise BundleError(f"{self.name} gives text, not speech. Use emg2speech transcribe, or Recognizer.")
+        remedy = "It speaks without them" if output == "units" else "Export it with --unit-decoder"
+        raise BundleError(f"{self.name} gives no {output}. {remedy}.")
+
+    def feed(self, recording: Recording) -> Feed:
+        return Feed(recording, self.input, self.preprocessing, self.name)
+
+    def preprocess(self, recording: Recording) -> Preprocessed:
+        self._check_open()
+        return self.feed(recording).preprocessed(self.cores)
+
+    def run(self, preprocessed: Preprocessed, *wanted: Output) -> Outputs:
+        """Each stage once, as far as the last that gives something wanted. Only what is wanted leaves a GPU."""
+        for output in wanted:
+            self.require(output)
+        arrays = dict.fromkeys(wanted, np.empty(0, np.float32))
+        seconds = {}
+        count = max(number for number, loaded in enumerate(self.stages, 1) if loaded.stage.output in wanted)
+        frames = preprocessed.frames[None]
+        with _engine_errors():
+            for loaded in self.stages[:count]:
+                stage = loaded.stage
+                started = time.perf_counter()
+                frames = run_all(loaded.runner, frames)
+                if frames is None:  # A unit model may say nothing.
+                    break
+                if stage.output in wanted:
+                    arrays[stage.output] = self._finite(np.asarray(frames), stage)[0]
+                else:
+                    self._finite(frames, stage)
+                seconds[stage.name] = time.perf_counter() - started
+        return Outputs(arrays, seconds, preprocessed.warnings)
+
+    def map_recordings(self, function: Callable[[_In], _Out], recordings: Iterable[_In]) -> Iterator[_Out]:
+        """Lazily and in order, with enough recordings under way to keep every core busy."""
+        # While one recording waits for a GPU, its core can preprocess another.
+        count = self.cores.count + 1 if self.on_gpu else self.cores.count
+        # Not the pool that runs blocks: a recording that waited there for its own blocks could wait for ever.
+        with new_threads(count) as threads:
+            yield from threads.map_in_order(function, recordings)
+
+    def advance(self, streams: Sequence[Sequence[Cursor]], frames: Sequence[Float32], final: bool) -> list[Float32]:
+        """Each stream's next frames in, and the samples that are ready out. A stream has a cursor for each stage."""
+        self._check_open()
+        pieces: list[Array | None] = [piece[None] if len(piece) else None for piece in frames]
+        with _engine_errors():
+            for loaded, cursors in zip(self.stages, zip(*streams, strict=True), strict=True):
+                for cursor, piece in zip(cursors, pieces, strict=True):
+                    cursor.add(piece)
+                pieces = [self._finite(piece, loaded.stage) for piece in loaded.live_runner.advance(cursors, final)]
+            arrays = [np.asarray([] if piece is None else piece, np.float32) for piece in pieces]
+        return [self._finite(array, self.stages[-1].stage).ravel() for array in arrays]
+
+    def warm_up(self) -> None:
+        self._check_open()
+        frames = np.zeros((1, _WARM_UP_FRAMES, *self.preprocessing.frame_shape(self.input)), np.float32)
+        with _engine_errors():
+            self.warm_engine()
+            for loaded in self.stages:
+                if self.latency_seconds:
+                    loaded.live_runner.advance([Cursor(frames)], False)
+                frames = run_all(loaded.runner, frames)
+                if frames is None:  # Rest decodes to no units, and the stages after that would stay cold.
+                    frames = np.zeros((1, 8, 1), np.float32)
+
+    def close(self) -> None:
+        self.stages.clear()
+        self.release()
+
+    def _check_open(self) -> None:
+        if not self.stages:
+            raise EngineError(f"{self.name} has been closed. Load it again.")
+
+    def _finite(self, result: Array, stage: Stage) -> Array:
+        """Frames that are still on a GPU are checked in what becomes of them."""
+        if isinstance(result, np.ndarray) and not np.isfinite(result).all():
+            remedy = "Check that the recording comes from the rig that the model was trained on"
+            if stage.engines and self.on_gpu:
+                remedy += ", and export again with --precision fp32"
+            raise EngineError(f"The {stage.name} of {self.name} gave NaN or infinity. {remedy}.")
+        return result
+
+
+@contextmanager
+def _engine_errors() -> Iterator[None]:
+    try:
+        yield
+    except GraphError as error:
+        raise EngineError(str(error)) from error

@@ -1,0 +1,1 @@
+"""Corpora: our own layout, and those of the published data sets."""

@@ -1,0 +1,16 @@
+"""Tell which layout a corpus folder has."""
+
+from pathlib import Path
+
+from emg2speech_training.corpora import gowda
+from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.gaddy import read_gaddy
+from emg2speech_training.errors import CorpusError
+
+
+def open_corpus(folder: Path, split_file: Path | None = None) -> Corpus:
+    if (folder / "emg_data").is_dir():
+        return read_gaddy(folder, split_file)
+    if split_file:
+        raise CorpusError(f"--split-file is for Gaddy's layout, but {folder} has no emg_data folder.")
+    return gowda.read_pickles(folder) if (folder / gowda.DATA).exists() else Corpus.read(folder)

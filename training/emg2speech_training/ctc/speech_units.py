@@ -1,0 +1,84 @@
+"""Speech units from text alone: a voice says it, a speech model listens, and clusters name what it hears."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from scipy.cluster import vq
+from tqdm import tqdm
+
+from emg2speech import mel
+from emg2speech.arrays import Float32, Indices
+from emg2speech.bundles import Clusters
+from emg2speech_training.errors import CorpusError, TrainingError
+from emg2speech_training.loop.array_cache import cached_arrays, read_array
+from emg2speech_training.simulator.narrator import Narrator
+
+UNIT_RATE_HZ = 50
+_SPEECH_RATE_HZ = 16000
+_MOST_CLUSTERED_FRAMES = 60_000
+
+
+class Speech:
+    """What the voice and the speech model make of each text. They are loaded only if the cache lacks one."""
+
+    def __init__(self, clusters: Clusters, cache: Path) -> None:
+        self._clusters, self._cache = clusters, cache
+
+    def read(self, text: str, name: str) -> Any:
+        """The "mel", or the speech model's "features" at `UNIT_RATE_HZ`."""
+        key = [text, self._clusters.voice, self._clusters.speech_model, self._clusters.layer]
+        return read_array(cached_arrays(self._cache, key, lambda: self._compute(text)), name)
+
+    def centres(self, texts: Sequence[str]) -> Float32:
+        """By k-means, on an even share of each text's frames."""
+        rng, share = np.random.default_rng(0), math.ceil(_MOST_CLUSTERED_FRAMES / len(texts))
+        bar = tqdm(texts, "Speaking the text", unit="sentence", leave=False, disable=None)
+        frames = np.concatenate(
+            [rng.permutation(self.read(text, "features"))[:share] for text in bar], dtype=np.float32
+        )
+        if len(frames) < 2 * self._clusters.count:
+            raise CorpusError(f"There is too little text for {self._clusters.count} clusters.")
+        centres: Float32 = vq.kmeans2(frames, self._clusters.count, 20, minit="++", rng=rng)[0]
+        return centres
+
+    def units(self, text: str, centres: Float32) -> tuple[Indices, Indices]:
+        """Without repeats, and how many frames each lasted."""
+        nearest = vq.vq(self.read(text, "features").astype(np.float32), centres)[0].astype(np.int64)
+        starts = np.flatnonzero(np.diff(nearest, prepend=-1))
+        return nearest[starts], np.diff(starts, append=len(nearest))
+
+    @torch.inference_mode()
+    def _compute(self, text: str) -> dict[str, Any]:
+        audio, (model, normalise) = self._voice.speak(text)[0], self._listener
+        heard = normalise(audio.resampled(_SPEECH_RATE_HZ).samples, sampling_rate=_SPEECH_RATE_HZ, return_tensors="pt")
+        # The last of the hidden states may have passed a final norm, so the layer's own output is taken.
+        outputs: list[Any] = []
+        with model.encoder.layers[-1].register_forward_hook(lambda _, __, output: outputs.append(output)):
+            model(heard.input_values.to(model.device))
+        features = outputs[0][0].reshape(-1, model.config.hidden_size)
+        return {"mel": mel.log_mel(audio.samples), "features": features.half().cpu().numpy()}
+
+    @cached_property
+    def _voice(self) -> Narrator:
+        return Narrator(self._clusters.voice, steady=True)
+
+    @cached_property
+    def _listener(self) -> tuple[Any, Any]:
+        name, layer = self._clusters.speech_model, self._clusters.layer
+        transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+        try:
+            model = transformers.AutoModel.from_pretrained(name)
+            normalise = transformers.AutoFeatureExtractor.from_pretrained(name)
+        except (OSError, ValueError) as error:
+            raise TrainingError(f"Cannot load the speech model {name}: {error}") from error
+        ratio = getattr(model.config, "inputs_to_logits_ratio", None)
+        if ratio != _SPEECH_RATE_HZ // UNIT_RATE_HZ or layer > model.config.num_hidden_layers:
+            raise TrainingError(f"{name} must be like HuBERT or wav2vec 2.0, with at least {layer} layers.")
+        del model.encoder.layers[layer:]
+        return model.eval().to("cuda" if torch.cuda.is_available() else "cpu"), normalise

@@ -1,0 +1,162 @@
+"""Teach an encoder the units and phones, or the text, of what is said."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from emg2speech.arrays import Float32, Indices
+from emg2speech.bundles import Clusters, Head, numbered
+from emg2speech_export.checkpoints.own import CtcCheckpoint, ctc_encoder
+from emg2speech_export.checkpoints.recognize import load_encoder
+from emg2speech_export.models.encoder import Speller
+from emg2speech_export.models.tds import TdsConfig
+from emg2speech_training.corpora.corpus import Corpus, Utterance
+from emg2speech_training.ctc.inputs import Inputs
+from emg2speech_training.ctc.losses import Batch, Objective, unit_to_phone_table
+from emg2speech_training.ctc.speech_units import Speech
+from emg2speech_training.ctc.spelling import PHONES, Pieces, phones_of
+from emg2speech_training.errors import TrainingError
+from emg2speech_training.loop.task import by_length, hold_out
+from emg2speech_training.recipe import CtcRecipe
+
+_LONGEST_JOINED_SECONDS = 15
+_WIDEST_MASK = 0.1  # Of the columns.
+_LONGEST_MASK_SECONDS = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Targets:
+    """What a checkpoint stores of them, and what gives each row's labels."""
+
+    heads: tuple[Head, ...]
+    label: Callable[[Utterance], dict[str, Indices]]
+    clusters: Clusters | None = None
+    extras: dict[str, torch.Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One utterance, or several end to end."""
+
+    parts: tuple[Utterance, ...]
+    frames: int
+
+    @property
+    def utterance(self) -> Utterance:
+        return self.parts[0]
+
+
+class CtcTask:
+    def __init__(
+        self, corpus: Corpus, recipe: CtcRecipe, initial: Path | None, run: Path, saved: dict[str, Any] | None
+    ) -> None:
+        start = None
+        if saved:
+            start = CtcCheckpoint.from_dict(saved, run)
+        elif initial:
+            start = _initial(initial)
+        preprocessing = start.preprocessing if start else recipe.preprocessing
+        rows = corpus.training_rows(with_silent=True)
+        self._recipe, self._inputs = recipe, Inputs(corpus, rows, preprocessing, run / "features")
+        self.training, self.validation = hold_out([Row((row,), self._inputs.frames[row]) for row in rows], recipe)
+        texts = list(dict.fromkeys(row.utterance.text for row in self.training))
+        config = start.encoder.config if start else recipe.model
+        if isinstance(config, TdsConfig):
+            targets = _unit_targets(corpus, texts, recipe, start, run / "features")
+        else:
+            targets = _text_targets(texts, recipe, start)
+        self._labels = corpus.read_each(rows, targets.label)
+
+        spec, preprocessing = self._inputs.spec, self._inputs.preprocessing
+        shape = dict(zip(("rows", "columns"), preprocessing.frame_shape(spec), strict=True))
+        if start and shape != {name: getattr(config, name) for name in shape}:
+            raise TrainingError(
+                f"The checkpoint reads {start.input.channels} channels, but the corpus has {spec.channels}."
+            )
+        torch.manual_seed(recipe.seed)
+        sizes: dict[str, Any] = shape | {"outputs": tuple(len(head.symbols) + 1 for head in targets.heads)}
+        encoder = start.encoder if start else ctc_encoder(replace(recipe.model, **sizes))
+        self.checkpoint = CtcCheckpoint(encoder, spec, preprocessing, targets.heads, targets.clusters, targets.extras)
+        table = torch.empty(0)
+        if isinstance(config, TdsConfig) and recipe.consistency_weight:
+            pairs = [
+                (labels["units"], labels["phones"]) for labels in (self._labels[r.utterance] for r in self.training)
+            ]
+            table = unit_to_phone_table(pairs, *(len(head.symbols) for head in targets.heads))
+        self.objective = Objective(self.checkpoint, recipe, table)
+
+    def shards(self, order: Sequence[Row], frames: int, rng: np.random.Generator) -> list[list[Row]]:
+        rows, room = list[Row](), 0
+        for row in order:
+            if room and rows[-1].frames + row.frames <= _LONGEST_JOINED_SECONDS * self._inputs.frame_rate_hz:
+                rows[-1], room = Row(rows[-1].parts + row.parts, rows[-1].frames + row.frames), room - 1
+            else:
+                rows.append(row)
+                room = int(rng.integers(self._recipe.join))
+        return by_length(rows, frames, rng)
+
+    def weight(self, item: Row) -> int:
+        return 1
+
+    def batch(self, shard: Sequence[Row], epoch: int | None, rng: np.random.Generator, device: torch.device) -> Batch:
+        jitter = rng if epoch is not None and self._recipe.jitter else None
+        rows = [np.concatenate([self._inputs.load(part, jitter) for part in row.parts]) for row in shard]
+        for features in rows if epoch is not None else ():
+            self._mask(features, rng)
+        # Padding repeats the rest at a row's end, so that it does not upset the norms.
+        longest = max(map(len, rows))
+        padded = np.stack([np.pad(row, ((0, longest - len(row)), (0, 0), (0, 0)), "edge") for row in rows])
+        labels: dict[str, list[torch.Tensor]] = {}
+        for head in self.checkpoint.heads:
+            pieces = ([self._labels[part][head.name] for part in row.parts] for row in shard)
+            known = (np.concatenate(each) if all(map(len, each)) else each[0][:0] for each in pieces)
+            labels[head.name] = [torch.from_numpy(each).to(device) for each in known]
+        return Batch(torch.from_numpy(padded).to(device), torch.tensor([*map(len, rows)], device=device), labels)
+
+    def _mask(self, features: Float32, rng: np.random.Generator) -> None:
+        """SpecAugment, in place."""
+        for count, axis, widest in (
+            (self._recipe.time_masks, 0, _LONGEST_MASK_SECONDS * self._inputs.frame_rate_hz),
+            (self._recipe.column_masks, 2, _WIDEST_MASK * features.shape[2]),
+        ):
+            for start in rng.integers(features.shape[axis], size=count):
+                features.swapaxes(0, axis)[start : start + rng.integers(int(widest) + 1)] = 0
+
+
+def _initial(path: Path) -> CtcCheckpoint:
+    checkpoint, _ = load_encoder(path)
+    if not isinstance(checkpoint, CtcCheckpoint) or isinstance(checkpoint.encoder, Speller):
+        raise TrainingError(f"This recipe trains a TDS encoder or a ResNet, and {path} is neither.")
+    return checkpoint
+
+
+def _unit_targets(
+    corpus: Corpus, texts: Sequence[str], recipe: CtcRecipe, start: CtcCheckpoint | None, cache: Path
+) -> _Targets:
+    if start and bool(corpus.units) == bool(start.clusters):
+        raise TrainingError("The checkpoint and the corpus have different units: only one has the published ones.")
+    clusters = (start.clusters if start else None) or recipe.clusters
+    heads = (Head(name="units", symbols=numbered(clusters.count)), Head(name="phones", symbols=PHONES))
+    if corpus.units:
+        return _Targets(heads=heads, label=lambda row: {"units": corpus.units[row.emg], "phones": phones_of(row.text)})
+    speech = Speech(clusters, cache)
+    centres = start.extras["centres"].numpy() if start else speech.centres(texts)
+    return _Targets(
+        heads=heads,
+        label=lambda row: {"units": speech.units(row.text, centres)[0], "phones": phones_of(row.text)},
+        clusters=clusters,
+        extras={"centres": torch.from_numpy(centres)},
+    )
+
+
+def _text_targets(texts: Sequence[str], recipe: CtcRecipe, start: CtcCheckpoint | None) -> _Targets:
+    pieces = Pieces(start.extras["tokenizer"].numpy().tobytes()) if start else Pieces.learn(texts, recipe.pieces)
+    return _Targets(
+        heads=(Head(name="text", symbols=pieces.symbols),),
+        label=lambda row: {"text": pieces(row.text)},
+        extras={"tokenizer": torch.frombuffer(bytearray(pieces.model), dtype=torch.uint8)},
+    )

@@ -1,0 +1,1 @@
+"""Training an encoder on the mels of recorded speech."""

@@ -1,0 +1,51 @@
+"""Teach an encoder the mels of recorded speech."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from emg2speech_export.checkpoints.own import Checkpoint
+from emg2speech_export.checkpoints.recognize import load_checkpoint
+from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.loop.task import hold_out
+from emg2speech_training.mel.augmentation import augment
+from emg2speech_training.mel.batches import Batch, group, pack
+from emg2speech_training.mel.features import Stored, extract
+from emg2speech_training.mel.initial_model import starting_point
+from emg2speech_training.mel.losses import Objective
+from emg2speech_training.recipe import Recipe
+
+
+class MelTask:
+    def __init__(
+        self, corpus: Corpus, recipe: Recipe, initial: Path | None, run: Path, saved: dict[str, Any] | None
+    ) -> None:
+        start = load_checkpoint(initial)[0] if initial else None
+        causal = (start.encoder.config if start else recipe.model).causal
+        self._recipe, self._features = (
+            recipe,
+            extract(corpus, run / "features", causal=causal, with_silent=recipe.silent),
+        )
+        self.training, self.validation = hold_out(self._features.utterances, recipe)
+        self.checkpoint = (
+            Checkpoint.from_dict(saved, run) if saved else starting_point(self._features, self.training, recipe, start)
+        )
+        self.objective = Objective(self.checkpoint.encoder, recipe)
+
+    def shards(self, order: Sequence[Stored], frames: int, rng: np.random.Generator) -> list[list[Stored]]:
+        return list(group(order, frames))
+
+    def weight(self, item: Stored) -> int:
+        return item.target_frames
+
+    def batch(
+        self, shard: Sequence[Stored], epoch: int | None, rng: np.random.Generator, device: torch.device
+    ) -> Batch:
+        examples, recipe = [self._features.load(stored) for stored in shard], self._recipe
+        if epoch is None:  # In one piece, as it will be spoken. Without the chaos losses, so that all epochs compare.
+            return pack(examples, sum(stored.frames for stored in shard), device)
+        batch = pack([augment(example, recipe, rng) for example in examples], recipe.row_frames, device)
+        return batch._replace(with_chaos=epoch + 1 >= recipe.chaos_from_epoch)
