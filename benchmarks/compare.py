@@ -65,7 +65,9 @@ def speeds(family, others, folder, lengths, files, rounds):
 
 def sounds(family, others, folder):
     """Against PyTorch in fp32. Random weights make no speech, so the vocoders get the demo's mels."""
-    bundle, emg, demo = subjects.full_size_bundle(family, folder), subjects.recording(5), Synthesizer("demo")
+    bundle = subjects.full_size_bundle(family, folder)
+    emg = subjects.recording(5)
+    demo = Synthesizer("demo")
     speech = np.concatenate([demo.spectrogram(path) for path in sorted(subjects.EXAMPLES.glob("*.npy"))])
     results = {name: (peer.encode(emg), peer.vocode(speech)) for name, peer in others.items()}
     for engine in _ENGINES:
@@ -98,7 +100,8 @@ def main(families, lengths, files, rounds, bundles):
         print(f"Matrix product in {dtype}: {product_limit(dtype):.0f} GFLOP/s")
     print("Times are in seconds, and ratios are of speed.")
     with tempfile.TemporaryDirectory() as scratch:
-        folder, others = bundles or Path(scratch), {family: peers(family) for family in families}
+        folder = bundles or Path(scratch)
+        others = {family: peers(family) for family in families}
         print_table(
             row for family in families for row in speeds(family, others[family], folder, lengths, files, rounds)
         )

@@ -75,7 +75,9 @@ def plain_units(model, raw):
 
 
 def plain_text(model, raw):
-    start, period, paths = find_start(raw, _SONAR.bands_hz, _SONAR.period, glasses.RATE_HZ), _SONAR.period, []
+    start = find_start(raw, _SONAR.bands_hz, _SONAR.period, glasses.RATE_HZ)
+    period = _SONAR.period
+    paths = []
     for microphone in raw.T:
         for band, sweep in zip(_SONAR_BANDS, _CHIRPS, strict=True):
             delays = signal.oaconvolve(signal.sosfiltfilt(band, microphone)[start:], sweep[::-1], "valid")
@@ -101,7 +103,8 @@ def rows(lengths, rounds, bundles):
     ):
         torch.manual_seed(0)
         with tempfile.TemporaryDirectory() as scratch:
-            checkpoint, bundle = make(), (bundles or Path(scratch)) / name
+            checkpoint = make()
+            bundle = (bundles or Path(scratch)) / name
             if not bundle.exists():
                 write_bundle(checkpoint, None, bundle, log=lambda _: None)
             ours = load(bundle)

@@ -33,4 +33,5 @@ def write_xdf(path, emg):
 def write_hdf5(path, emg, **options):
     with h5py.File(path, "w", **options) as file:
         file.create_dataset("trial/emg", data=emg.T / 1000).attrs["units"] = "mV"
-        file["trial/accel"], file["trial/Fs"] = emg[:, :3], [[1000.0]]
+        file["trial/accel"] = emg[:, :3]
+        file["trial/Fs"] = [[1000.0]]

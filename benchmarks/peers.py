@@ -16,7 +16,8 @@ from emg2speech_engines.graph import usable_cores
 from emg2speech_export.bundling.tracing import trace
 from emg2speech_export.models.flat import PlainPass
 
-PYTORCH, ONNX_RUNTIME = "PyTorch", "ONNX Runtime"
+PYTORCH = "PyTorch"
+ONNX_RUNTIME = "ONNX Runtime"
 
 
 class Peer(NamedTuple):
@@ -28,7 +29,9 @@ class Peer(NamedTuple):
 
 
 def peers(family):
-    checkpoint, vocoder, bf16 = subjects.full_size(family), subjects.upstream_v1(), openvino_runtime.has_bf16()
+    checkpoint = subjects.full_size(family)
+    vocoder = subjects.upstream_v1()
+    bf16 = openvino_runtime.has_bf16()
     encoder = PlainPass(checkpoint.encoder)
     graphs = trace(encoder, (8, 8)), _exported_vocoder()
     # The compiler would unroll Mamba's loop over time, anew for each length.
@@ -71,7 +74,8 @@ def _compiled_vocoder():
 
 @cache
 def _exported_vocoder():
-    example, free = (torch.zeros(1, 80, 50),), ({2: "time"},)
+    example = (torch.zeros(1, 80, 50),)
+    free = ({2: "time"},)
     program = torch.onnx.export(
         subjects.upstream_v1(), example, input_names=["mel"], dynamic_shapes=free, verbose=False
     )

@@ -18,7 +18,9 @@ def resident_megabytes():
 
 def push_times(push, chunk_samples, seconds, *, paced=False):
     """The seconds that each push took, for those that made sound."""
-    emg, times, started = subjects.recording(60), [], time.perf_counter()
+    emg = subjects.recording(60)
+    times = []
+    started = time.perf_counter()
     for sample in range(0, round(1000 * seconds), chunk_samples):
         if paced:
             time.sleep(max(0, started + sample / 1000 - time.perf_counter()))

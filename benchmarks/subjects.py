@@ -38,7 +38,8 @@ def upstream_v1():
     path = v1_checkpoint()
     # The package's own __init__ needs torchaudio, so its one module is loaded by path.
     spec = spec_from_file_location("upstream_hifigan", path.parent.parent / "models.py")
-    spec.loader.exec_module(module := module_from_spec(spec))
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
     generator = module.Generator(SimpleNamespace(**json.loads(path.with_name("config.json").read_text())))
     generator.load_state_dict(torch.load(path, map_location="cpu")["generator"])
     with redirect_stdout(None):
@@ -66,14 +67,16 @@ def full_size_bundle(family, folder):
     """That model with V1. A bundle that is already in `folder` is used again."""
     if not v1_checkpoint():
         raise SystemExit(f"This needs real V1 weights: {V1_INSTALL}")
-    if not (out := folder / family).exists():
+    out = folder / family
+    if not out.exists():
         write_bundle(full_size(family), load_vocoder(v1_checkpoint()), out, log=lambda _: None)
     return out
 
 
 def light_bundle(folder, family="cgs-ets-causal"):
     """That model with an untrained light vocoder, which costs as much as a trained one."""
-    if not (out := folder / f"{family}-light").exists():
+    out = folder / f"{family}-light"
+    if not out.exists():
         write_bundle(full_size(family), LightVocoder(LightVocoderConfig()), out, log=lambda _: None)
     return out
 

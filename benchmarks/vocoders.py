@@ -23,7 +23,9 @@ from emg2speech_training.corpora.corpus import Corpus
 @click.option("--model", default="demo", help="The bundle whose vocoder to measure.")
 @click.option("--rows", default=40)
 def main(corpus, model, rows):
-    corpus, bundle, v1 = Corpus.read(corpus), Bundle.open(model), load_vocoder(subjects.v1_checkpoint())
+    corpus = Corpus.read(corpus)
+    bundle = Bundle.open(model)
+    v1 = load_vocoder(subjects.v1_checkpoint())
     speech = [
         corpus.speech(row) for row in [row for row in corpus.utterances if row.split == "test" and row.audio][:rows]
     ]

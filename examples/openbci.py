@@ -12,7 +12,9 @@ import pylsl
 
 from emg2speech import Audio, Synthesizer
 
-bundle, out, seconds = sys.argv[1], sys.argv[2], float(sys.argv[3])
+bundle = sys.argv[1]
+out = sys.argv[2]
+seconds = float(sys.argv[3])
 
 found = pylsl.resolve_byprop("name", "obci_eeg1", timeout=10)
 if not found:
@@ -22,7 +24,8 @@ inlet = pylsl.StreamInlet(found[0], as_numpy=True)
 with Synthesizer(bundle) as synth:
     synth.warm_up()
     stream = synth.stream(sample_rate=found[0].nominal_srate(), units="uV")
-    pieces, spoken = [], 0.0
+    pieces = []
+    spoken = 0.0
     while spoken < seconds:
         chunk, _ = inlet.pull_chunk(timeout=1.0, min_samples=1)
         pieces.append(stream.push(chunk[:, : synth.input.channels]))

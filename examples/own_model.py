@@ -25,7 +25,8 @@ class MyModel(nn.Module):
         return self.layers(emg.transpose(1, 2)).transpose(1, 2)
 
 
-recording, bundle = Path(__file__).with_name("hello.npy"), Path(sys.argv[1], "my-voice")
+recording = Path(__file__).with_name("hello.npy")
+bundle = Path(sys.argv[1], "my-voice")
 export(
     MyModel(),
     bundle,

@@ -11,12 +11,37 @@ from hypothesis import settings
 
 from benchmarks import subjects
 from emg2speech import Synthesizer
-from emg2speech_export import cli
 from emg2speech_export.bundling.assembly import write_bundle
-from tests.support import HELLO, small_checkpoint, small_vocoder, succeeds
+from tests.published import write_all
+from tests.support import HELLO, small_checkpoint, small_vocoder
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=25)
 settings.load_profile("seeded")
+
+NO_DATA = "EMG2SPEECH_TEST_DATA does not name the folder of reference outputs and real EMG"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--strict-skips", action="store_true", help="Fail on any skip but for want of other people's data."
+    )
+
+
+def _judged(report, config):
+    if report.skipped and config.getoption("--strict-skips") and NO_DATA not in str(report.longrepr):
+        report.outcome = "failed"
+        report.longrepr = f"This may not skip: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _judged((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _judged((yield), collector.config)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -33,25 +58,24 @@ def _no_user_settings(tmp_path_factory, monkeypatch):
     monkeypatch.setattr("emg2speech.cli.default_model.user_config_path", lambda *_, **__: home)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _auto_is_exact():
-    """So that a test means the same on every processor."""
-    with pytest.MonkeyPatch.context() as patch:
-        if find_spec("openvino"):
-            patch.setattr("emg2speech_engines.openvino_runtime.has_bf16", lambda: False)
-        yield
-
-
 @pytest.fixture(scope="session")
 def data():
     if "EMG2SPEECH_TEST_DATA" not in os.environ:
-        pytest.skip("EMG2SPEECH_TEST_DATA does not name the folder of reference outputs and real EMG")
+        pytest.skip(NO_DATA)
     return Path(os.environ["EMG2SPEECH_TEST_DATA"])
 
 
 @pytest.fixture(scope="session")
 def reference(data):
     return data / "reference"
+
+
+@pytest.fixture(scope="session")
+def published(tmp_path_factory):
+    """Like `reference`'s checkpoints, but made here."""
+    folder = tmp_path_factory.mktemp("published")
+    write_all(folder)
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -63,7 +87,7 @@ def real_v1():
 def gpu(monkeypatch, tmp_path):
     """An RTX 4090 with TensorRT-RTX, as a stand-in, and an empty cache."""
     monkeypatch.setenv("EMG2SPEECH_CACHE", str(tmp_path / "cache"))
-    return pytest.importorskip("tests.gpu_stand_in.machine").StandInGpu(monkeypatch)
+    return import_module("tests.gpu_stand_in.machine").StandInGpu(monkeypatch)
 
 
 @pytest.fixture
@@ -86,16 +110,6 @@ def small_bundle(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def gaddy_bundle(reference, tmp_path_factory):
-    """The authors' two checkpoint formats, through the command."""
-    out = tmp_path_factory.mktemp("bundles") / "gaddy"
-    vocoder = reference / "hifigan-v1/checkpoint"
-    result = succeeds(cli.main, reference / "gaddy/model.pt", "-o", out, "--vocoder", vocoder)
-    assert "these settings are assumed" in result.output
-    return out
-
-
-@pytest.fixture(scope="session")
 def causal_bundle(tmp_path_factory):
     """A causal encoder that streams into HiFi-GAN."""
     out = tmp_path_factory.mktemp("bundles") / "causal"
@@ -106,7 +120,8 @@ def causal_bundle(tmp_path_factory):
 @pytest.fixture(scope="session")
 def mamba_ssm():
     """The real `mamba_ssm.Mamba` and its reference scan, which run on a CPU once the CUDA parts are kept out."""
-    if not (spec := find_spec("mamba_ssm")):
+    spec = find_spec("mamba_ssm")
+    if not spec:
         pytest.skip("mamba-ssm is not installed: .ci/run shows how to install it without a GPU")
     sys.modules["mamba_ssm"] = module_from_spec(spec)
     sys.modules["selective_scan_cuda"] = sys.modules["mamba_ssm.ops.triton.layer_norm"] = MagicMock()

@@ -46,7 +46,8 @@ def small_tds():
         causal=True, filters=(Reference(channel=2), BandPass()), features=(RunningNorm(), Covariance())
     )
     heads = (Head(name="units", symbols=numbered(12)), Head(name="phones", symbols=("AH", "M", "sil")))
-    spec, extras = InputSpec(channels=6, sample_rate_hz=2500), {"centres": torch.eye(12)}
+    spec = InputSpec(channels=6, sample_rate_hz=2500)
+    extras = {"centres": torch.eye(12)}
     return CtcCheckpoint(shaken(Tds(config)), spec, steps, heads, Clusters(count=12), extras)
 
 

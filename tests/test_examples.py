@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -13,15 +14,15 @@ def output_of(name, *arguments):
 
 
 @pytest.mark.parametrize(
-    ("name", "made"),
+    ("name", "made", "said"),
     [
-        ("speak.py", ["hello.wav", "thanks.wav", "water.wav"]),
-        ("stream.py", ["streamed.wav"]),
-        ("own_model.py", ["my-voice"]),
+        ("speak.py", ["hello.wav", "thanks.wav", "water.wav"], r"hello\.npy: [1-9]\.\d s\nthanks.*\nwater.*\n"),
+        ("stream.py", ["streamed.wav"], r"[1-9]\.\d s of speech, [1-9]\d ms behind the muscles\n"),
+        ("own_model.py", ["my-voice"], r"[1-9]\.\d s of sound from .*my-voice\n"),
     ],
 )
-def test_example(name, made, tmp_path):
-    assert " s" in output_of(name, tmp_path)
+def test_example(name, made, said, tmp_path):
+    assert re.fullmatch(said, output_of(name, tmp_path))
     assert sorted(path.name for path in tmp_path.iterdir()) == made
 
 
@@ -35,7 +36,6 @@ while True:
 
 
 def test_openbci(tmp_path, monkeypatch):
-    pytest.importorskip("pylsl")
     (tmp_path / "lsl.cfg").write_text(LOOPBACK_ONLY)
     monkeypatch.setenv("LSLAPICFG", str(tmp_path / "lsl.cfg"))
     with subprocess.Popen([sys.executable, "-c", BOARD, HELLO]) as board:

@@ -21,9 +21,10 @@ def test_format_1():
     for synth, audio in ((Synthesizer(STORED / "bundle-1"), "bundle_audio"), (from_checkpoints, "light_audio")):
         np.testing.assert_allclose(synth.spectrogram(expected["emg"]), expected["mel"], atol=2e-3)
         assert snr_db(synth.synthesize(expected["emg"]).samples, expected[audio]) >= 60
+        s = synth.stream()
         assert (
             snr_db(
-                np.concatenate([(s := synth.stream()).push(expected["emg"]).samples, s.flush().samples]),
+                np.concatenate([s.push(expected["emg"]).samples, s.flush().samples]),
                 expected[audio],
             )
             >= 60
@@ -32,7 +33,8 @@ def test_format_1():
 
 def test_format_2():
     expected = np.load(STORED / "expected-2.npz")
-    emg, bundle = expected["emg"], Synthesizer(STORED / "units-2")
+    emg = expected["emg"]
+    bundle = Synthesizer(STORED / "units-2")
     for synth in (bundle, emg2speech_export.load(STORED / "tds-2.pt", unit_decoder=STORED / "decoder-2.pt")):
         assert synth.speech_units(emg).tolist() == expected["units"].tolist()
         np.testing.assert_allclose(synth.spectrogram(emg), expected["mel"], atol=2e-3)

@@ -17,13 +17,12 @@ def save_sharing_weights(models: Mapping[str, onnx.ModelProto], folder: Path, we
     with (folder / weights_file).open("wb") as weights:
         for name, model in models.items():
             for tensor in model.graph.initializer:
+                data = tensor.raw_data
                 # Shape inference must be able to read sizes and other small constants.
-                if (
-                    tensor.data_type == onnx.TensorProto.INT64
-                    or len(data := tensor.raw_data) < _SMALLEST_EXTERNAL_BYTES
-                ):
+                if tensor.data_type == onnx.TensorProto.INT64 or len(data) < _SMALLEST_EXTERNAL_BYTES:
                     continue
-                if (digest := hashlib.sha256(data).digest()) not in offsets:
+                digest = hashlib.sha256(data).digest()
+                if digest not in offsets:
                     weights.write(bytes(-weights.tell() % _ALIGNMENT))
                     offsets[digest] = weights.tell()
                     weights.write(data)

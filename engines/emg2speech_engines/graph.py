@@ -10,13 +10,17 @@ Array = Any
 Arrays = Mapping[str, Array]
 
 # (batch, time, ...) values, their (batch, time) validity, and the (batch, time, ...) result.
-INPUT, MASK, OUTPUT = "input", "mask", "output"
+INPUT = "input"
+MASK = "mask"
+OUTPUT = "output"
 # All of a graph's state, as (batch, size). Zeros are a valid start.
-STATE, NEXT_STATE = "state", "next_state"
+STATE = "state"
+NEXT_STATE = "next_state"
 # A tiled graph takes no mask. It takes the first and the last-plus-one frame that it should compute.
 KEEP = "keep"
 # The names of the two free dimensions.
-BATCH, TIME = "batch", "time"
+BATCH = "batch"
+TIME = "time"
 
 
 class GraphError(RuntimeError):

@@ -19,7 +19,8 @@ class CpuGraph:
     batches = True
 
     def __init__(self, path: Path, *, threads: int) -> None:
-        self._path, self._options = path, session_options(threads)
+        self._path = path
+        self._options = session_options(threads)
         self._session: onnxruntime.InferenceSession | None = None
         self._lock = threading.Lock()
 

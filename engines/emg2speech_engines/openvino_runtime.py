@@ -43,7 +43,9 @@ class OpenVinoGraph:
     ) -> None:
         """Each of `callers` at a time gets `threads` of its own."""
         self.sizes = sizes
-        self._path, self._requests, self._lock = path, threading.local(), threading.Lock()
+        self._path = path
+        self._requests = threading.local()
+        self._lock = threading.Lock()
         self._compiled: Any = None
         self._settings = {
             "INFERENCE_NUM_THREADS": threads * callers,

@@ -69,7 +69,8 @@ def main(
     else:
         vocoder = load_vocoder(files["vocoder"]) if files["vocoder"] else None
         decoder = load_unit_decoder(files["unit_decoder"]) if files["unit_decoder"] else None
-        lexicon, language_model = files["lexicon"], files["language_model"]
+        lexicon = files["lexicon"]
+        language_model = files["language_model"]
         vocabulary = Vocabulary(lexicon, language_model) if lexicon and language_model else None
         manifest = write_bundle(
             _checkpoint(source, files), vocoder, output, decoder=decoder, vocabulary=vocabulary, ladder=ladder, log=log

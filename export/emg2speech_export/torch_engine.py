@@ -71,10 +71,11 @@ def _runner(stage: Stage, part: Part, device: str, causal: bool) -> Runner:
     if device == "cpu" or not stage.accelerated:
         return runner_on(stage, lambda variant: TorchGraph(module_for(variant.file)))
 
+    half = stage.portable.allows_fp16 and not stage.feeds_a_choice
     graphs: dict[str, Graph] = {}
     for file, sizes in fixed_sizes(stage, files=stage is part.stage, live=causal).items():
         if sizes:
-            graphs[file] = CapturedGraph(module_for(file), sizes, half=stage.portable.allows_fp16)
+            graphs[file] = CapturedGraph(module_for(file), sizes, half=half)
         else:  # It cannot be padded, and a CUDA graph for each length would hold memory for ever.
             graphs[file] = TorchGraph(copy.deepcopy(module_for(file)).cuda())
     result = Check(stage, frames, part.reference(frames), part.reference).every_shape(graphs)

@@ -55,7 +55,8 @@ class CapturedGraph:
     batches = False
 
     def __init__(self, module: nn.Module, sizes: tuple[int, ...], *, half: bool) -> None:
-        self.sizes, self._half = sizes, half
+        self.sizes = sizes
+        self._half = half
         self._module = (in_half_precision(module) if half else copy.deepcopy(module)).cuda()
         self._captured: dict[int, tuple[torch.cuda.CUDAGraph, dict[str, Tensor], tuple[Tensor, ...]]] = {}
         self._lock = threading.Lock()
@@ -64,7 +65,8 @@ class CapturedGraph:
     def run(self, inputs: Arrays) -> Arrays:
         given = {name: torch.as_tensor(inputs[name]) for name in (INPUT, MASK, STATE) if name in inputs}
         with self._lock:
-            if (size := given[INPUT].shape[1]) not in self._captured:
+            size = given[INPUT].shape[1]
+            if size not in self._captured:
                 self._captured[size] = self._capture({name: value.cuda().clone() for name, value in given.items()})
             graph, buffers, outputs = self._captured[size]
             for name, value in given.items():

@@ -105,7 +105,8 @@ def push_together(pipeline: Pipeline, streams: Sequence[Stream], chunks: Sequenc
 
 
 def _checked(chunk: ArrayLike, pipeline: Pipeline) -> Float64:
-    channels, array = pipeline.input.channels, as_numbers(chunk, "The chunk")
+    channels = pipeline.input.channels
+    array = as_numbers(chunk, "The chunk")
     if not array.size:
         return np.empty((0, channels))
     if array.ndim == 1 and (channels == 1 or len(array) == channels):

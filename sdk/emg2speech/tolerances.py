@@ -32,7 +32,8 @@ def compare(found: Float32, expected: Float32, *, output: str, full_precision: b
     if found.shape != expected.shape:
         return Agreement(f"shape {found.shape} for {expected.shape}, so error", np.inf, 0)
     if output != "audio":
-        error, name = np.abs(found - expected), _MEASURES[output]
+        error = np.abs(found - expected)
+        name = _MEASURES[output]
         if full_precision:
             return Agreement(f"largest {name} error", float(error.max()), 2e-3)
         return Agreement(f"mean {name} error", float(error.mean()), 0.03)

@@ -6,7 +6,8 @@ from scipy.special import expit, softmax
 
 def scan_case(time, *, inner=20, states=8, batch=2):
     rng = np.random.default_rng(time)
-    wide, narrow = (batch, time, inner), (batch, time, states)
+    wide = (batch, time, inner)
+    narrow = (batch, time, states)
     shapes = (wide, wide, (states, inner), narrow, narrow, (inner,), wide, (batch, states, inner))
     x, dt, a, *rest = (rng.standard_normal(shape, np.float32) for shape in shapes)
     return [x, dt, -np.exp(a), *rest]
@@ -35,10 +36,13 @@ def attention_case(time, left, right, *, heads=4, groups=2, size=6, batch=2):
 def attention_definition(*inputs, scale):
     """Also says which queries have a real key. The others may give any finite value."""
     q, k, v, mask, table = (value.astype(np.float64) for value in inputs)
-    out, defined = np.zeros_like(q), np.zeros(q.shape[:2], bool)
+    out = np.zeros_like(q)
+    defined = np.zeros(q.shape[:2], bool)
     for row, time, head in np.ndindex(*q.shape[:3]):
         group = head // (q.shape[2] // k.shape[2])
-        if len(offsets := np.flatnonzero(mask[row, time : time + table.shape[1]])):
+        offsets = np.flatnonzero(mask[row, time : time + table.shape[1]])
+        if len(offsets):
             logits = (scale * k[row, time + offsets, group] + table[head, offsets]) @ q[row, time, head]
-            out[row, time, head], defined[row, time] = softmax(logits) @ v[row, time + offsets, group], True
+            out[row, time, head] = softmax(logits) @ v[row, time + offsets, group]
+            defined[row, time] = True
     return out, defined

@@ -9,8 +9,6 @@ import numpy as np
 import pytest
 import torch
 
-pytest.importorskip("triton")
-
 from emg2speech_engines.kernels import attention, scan
 from emg2speech_engines.kernels.ahead_of_time import compile_kernel
 from emg2speech_export.models.layers.operators import attention_kernel, scan_kernel
@@ -53,7 +51,10 @@ def test_scan(interpret, time, inner, states, lyric, dtype):
 
 def test_scan_carries_state_through_tiny_steps_as_mamba_ssm_does(interpret, mamba_ssm):
     x, dt, a, b, c, d, z, state = scan_case(12, inner=8, batch=1)
-    dt, d, pieces, state = dt - 7, 0 * d, [], 0 * state
+    dt = dt - 7
+    d = 0 * d
+    pieces = []
+    state = 0 * state
     for part in (slice(5), slice(5, None)):
         y, state = interpret(
             scan_kernel,
@@ -80,10 +81,8 @@ def test_scan_carries_state_through_tiny_steps_as_mamba_ssm_does(interpret, mamb
 )
 def test_attention(interpret, time, left, right, size, dtype):
     inputs = [x.astype(dtype) for x in attention_case(time, left, right, size=size)]
-    found, (expected, defined) = (
-        interpret(attention_kernel, inputs, scale=0.3).numpy(),
-        attention_definition(*inputs, scale=0.3),
-    )
+    found = interpret(attention_kernel, inputs, scale=0.3).numpy()
+    (expected, defined) = attention_definition(*inputs, scale=0.3)
     assert np.isfinite(found).all()
     assert_close(found[defined], expected[defined], dtype)
 

@@ -46,7 +46,8 @@ def test_scan_gradients():
 @pytest.mark.parametrize(("left", "right"), [(0, 0), (7, 0), (3, 9), (40, 40)])
 @pytest.mark.parametrize("time", [1, 31, 32, 33, 70])
 def test_attention(time, left, right):
-    inputs, options = attention_case(time, left, right), {"left": left, "right": right, "scale": 0.4}
+    inputs = attention_case(time, left, right)
+    options = {"left": left, "right": right, "scale": 0.4}
     expected, defined = attention_definition(*inputs, scale=0.4)
     (from_onnx,) = run_function(FUNCTIONS["WindowedAttention"], inputs, ["y"], **options)
     for found in (from_onnx, windowed_attention(*map(torch.from_numpy, inputs), **options).numpy()):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import onnx
 import pytest
+import tensorrt_rtx as trt
 
 from emg2speech_engines import child
 from emg2speech_engines.graph import GraphError
@@ -13,7 +14,6 @@ from emg2speech_engines.tensorrt import builder, libraries
 from emg2speech_engines.tensorrt.build import RTX
 from emg2speech_engines.tensorrt.job import EngineJob
 
-trt = pytest.importorskip("tensorrt_rtx")
 FP32 = libraries.installed(RTX).build(89, "fp32", plugins=False)
 
 

@@ -19,8 +19,10 @@ from tests.support import small_vocoder, snr_db
 @pytest.mark.parametrize(("inputs", "taps"), [(3, 2), (4, 1), (8, 3), (12, 7), (14, 7), (28, 11), (48, 21)])
 @pytest.mark.parametrize("dft", [False, True])
 def test_a_transform_is_a_convolution(inputs, taps, dft):
-    rng, t = np.random.default_rng(0), transform(inputs, taps, dft=dft)
-    x, w = rng.standard_normal(inputs, np.float32), rng.standard_normal(taps, np.float32)
+    rng = np.random.default_rng(0)
+    t = transform(inputs, taps, dft=dft)
+    x = rng.standard_normal(inputs, np.float32)
+    w = rng.standard_normal(taps, np.float32)
     assert snr_db(t.back @ ((t.kernel @ w) * (t.forward @ x)), np.correlate(x, w)) > 95
 
 
@@ -33,7 +35,8 @@ def test_only_the_dft_survives_bfloat16():
         return snr_db(rounded(t.back) @ products, np.stack([np.correlate(column, w) for column in x.T], axis=1))
 
     rng = np.random.default_rng(0)
-    x, w = rng.standard_normal((24, 200), np.float32), rng.standard_normal(11, np.float32)
+    x = rng.standard_normal((24, 200), np.float32)
+    w = rng.standard_normal(11, np.float32)
     assert snr(transform(24, 11)) < 35 < 40 < snr(transform(24, 11, dft=True))
 
 
@@ -54,7 +57,9 @@ def odd_vocoder(tmp_path_factory, request):
 @given(st.lists(st.integers(0, 40), min_size=3, max_size=3).map(sorted))
 def test_any_kept_range_of_any_block(odd_vocoder, cuts):
     vocoder, graph = odd_vocoder
-    first, last, frames = cuts[0], cuts[1] + 1, cuts[2] + 1
+    first = cuts[0]
+    last = cuts[1] + 1
+    frames = cuts[2] + 1
     mel = synthetic_mel(frames)
     found = graph.run({"input": mel[None], "keep": np.array([first, last])})["output"][0]
     assert snr_db(found, reference(vocoder, mel)[first:last]) > 80

@@ -49,9 +49,9 @@ def without(prefix):
         (lambda state: {"emg2speech_format_version": 99}, "Upgrade emg2speech"),
     ],
 )
-def test_a_checkpoint_that_does_not_fit(reference, tmp_path, change, message):
-    torch.save(change(torch.load(reference / "gaddy/model.pt")), "model.pt")
-    shutil.copy(reference / "gaddy/normalizers.pkl", ".")
+def test_a_checkpoint_that_does_not_fit(published, tmp_path, change, message):
+    torch.save(change(torch.load(published / "gaddy/model.pt")), "model.pt")
+    shutil.copy(published / "gaddy/normalizers.pkl", ".")
     fails(main, "model.pt", "-o", "out", saying=message)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.pt", "normalizers.pkl", "own.pt"]
 
@@ -62,8 +62,8 @@ def test_a_truncated_checkpoint(tmp_path, size):
     fails(main, "own.pt", "-o", "out", saying="not a whole PyTorch checkpoint")
 
 
-def test_gaddy_needs_normalisers_that_run_no_code(reference, tmp_path):
-    shutil.copy(reference / "gaddy/model.pt", ".")
+def test_gaddy_needs_normalisers_that_run_no_code(published, tmp_path):
+    shutil.copy(published / "gaddy/model.pt", ".")
     fails(main, "model.pt", "-o", "out", saying="--normalizers")
     (tmp_path / "normalizers.pkl").write_bytes(pickle.dumps([MakesAFolder()]))
     fails(main, "model.pt", "-o", "out", saying="could run code")
@@ -81,10 +81,10 @@ def test_gaddy_needs_normalisers_that_run_no_code(reference, tmp_path):
         (None, "needs its config.json"),
     ],
 )
-def test_a_vocoder_that_does_not_fit(reference, tmp_path, changes, message):
-    shutil.copy(reference / "hifigan-v1/checkpoint", "generator")
+def test_a_vocoder_that_does_not_fit(published, tmp_path, changes, message):
+    shutil.copy(published / "hifigan-v1/checkpoint", "generator")
     if changes:
-        config = json.loads((reference / "hifigan-v1/config.json").read_text())
+        config = json.loads((published / "hifigan-v1/config.json").read_text())
         (tmp_path / "config.json").write_text(json.dumps(config | changes))
     fails(main, "own.pt", "-o", "out", "--vocoder", "generator", saying=message)
     assert not (tmp_path / "out").exists()
@@ -124,7 +124,8 @@ def test_a_folder_that_is_no_bundle_is_left_alone(tmp_path):
 
 def test_a_graph_that_disagrees_is_never_written(small_bundle, monkeypatch):
     shutil.copytree(small_bundle, "voice")
-    trace, other = stages.trace, small_encoder("gaddy", layers=1, right=4)
+    trace = stages.trace
+    other = small_encoder("gaddy", layers=1, right=4)
     monkeypatch.setattr(stages, "trace", lambda _, shape, **__: trace(PlainPass(other), shape))
     result = run(main, "own.pt", "-o", "voice")
     assert result.exit_code == 1

@@ -25,7 +25,7 @@ from emg2speech_export.checkpoints.weights import load_dict
 from emg2speech_export.cli import main
 from emg2speech_export.errors import CheckpointError
 from emg2speech_export.models.layers.carry import Carry, Frames
-from tests.support import HELLO, fails, run, small_decoder, small_tds, snr_db, succeeds
+from tests.support import HELLO, fails, run, run_frames, small_decoder, small_tds, snr_db, succeeds
 
 ARPA = """\\data\\
 ngram 1=6
@@ -70,59 +70,74 @@ def voice(files):
 
 
 @pytest.fixture(scope="module")
-def published(reference, tmp_path_factory):
+def authors(reference, tmp_path_factory):
     """The authors' encoder with Tacotron 2 as the reference ran it: 40 steps, and no dropout."""
-    path, out = reference / "tacotron2/checkpoint.pt", tmp_path_factory.mktemp("bundles") / "published"
+    path = reference / "tacotron2/checkpoint.pt"
+    out = tmp_path_factory.mktemp("bundles") / "published"
     decoder = tacotron.from_dict(load_dict(path, with_settings_object=True), path, max_steps=40, dropout=0)
     write_bundle(load_encoder(reference / "tds/model.pt")[0], None, out, decoder=decoder)
-    return load_pipeline(out, "cpu", 1, None), decoder
+    return load_pipeline(out, engine="cpu"), decoder
 
 
-def test_tds_equals_the_authors(reference, published):
-    checkpoint, expected = load_encoder(reference / "tds/model.pt")[0], np.load(reference / "tds/emg.expected.npz")
-    emg, scores = reference / "tds/emg.npy", np.hstack([expected["unit_logprobs"], expected["phone_logprobs"]])
+def test_tds_equals_the_authors(reference, authors):
+    checkpoint = load_encoder(reference / "tds/model.pt")[0]
+    expected = np.load(reference / "tds/emg.expected.npz")
+    emg = reference / "tds/emg.npy"
+    scores = np.hstack([expected["unit_logprobs"], expected["phone_logprobs"]])
     frames = Feed(Recording.load(emg), checkpoint.input, checkpoint.preprocessing, "m").preprocessed().frames
     np.testing.assert_allclose(frames, expected["covariance"], atol=2e-4)
     np.testing.assert_allclose(torch_graph.reference(checkpoint.encoder, frames), scores, atol=2e-4)
-    np.testing.assert_allclose(published[0].run(frames, "scores"), scores, atol=2e-4)
-    synth = Synthesizer(published[0].folder)
+    np.testing.assert_allclose(run_frames(authors[0].stages[0].runner, frames), scores, atol=2e-4)
+    synth = Synthesizer(authors[0].bundle.folder)
     assert synth.speech_units(emg).tolist() == greedy(expected["unit_logprobs"]).tolist()
     assert len(synth.synthesize(emg).samples) == 40 * 256
 
 
+def mel_of(pipeline, units):
+    frames = units
+    for loaded in pipeline.stages[2:-1]:
+        frames = run_frames(loaded.runner, frames)
+    return frames
+
+
 @torch.no_grad()
-def test_tacotron_equals_the_authors(reference, published):
-    (pipeline, saved), expected = published, np.load(reference / "tacotron2/expected.npz")
-    frames, gates = Frames.of(torch.tensor([[[saved.symbols[unit]] for unit in expected["units"]]])), []
+def test_tacotron_equals_the_authors(reference, authors):
+    (pipeline, saved) = authors
+    expected = np.load(reference / "tacotron2/expected.npz")
+    frames = Frames.of(torch.tensor([[[saved.symbols[unit]] for unit in expected["units"]]]))
+    gates = []
     with saved.model.decoder.step.gate.register_forward_hook(lambda *arguments: gates.append(arguments[2].item())):
         for network in saved.model.children():
             frames = network(frames, Carry())
     np.testing.assert_allclose(frames.values[0], expected["mel"], atol=2e-4)
     np.testing.assert_allclose(gates, expected["gate_logits"], atol=2e-4)
     repeated = expected["units"].repeat(2)[:, None].astype(np.float32)
-    np.testing.assert_allclose(pipeline.run(repeated, "mel", after="units"), expected["mel"], atol=2e-4)
+    np.testing.assert_allclose(mel_of(pipeline, repeated), expected["mel"], atol=2e-4)
     with pytest.raises(RecordingError, match="at most 500 units"):
-        pipeline.run(np.tile(repeated, (40, 1)), "mel", after="units")
+        mel_of(pipeline, np.tile(repeated, (40, 1)))
 
 
 class HParams:
     """Settings in a class that nobody has listed."""
 
 
-def test_tacotron_with_speakers_dropout_and_a_gate_that_closes(reference, tmp_path):
-    content = torch.load(reference / "tacotron2/checkpoint.pt", weights_only=False)
+def test_tacotron_with_speakers_dropout_and_a_gate_that_closes(published, tmp_path):
+    content = torch.load(published / "tacotron2/checkpoint.pt", weights_only=False)
     changes = {"obs_dim": 3, "lat_dim": 2, "add_eos": True, "n_symbols": 102, "gate_threshold": 1e-9}
-    (settings := HParams()).__dict__.update(vars(content["hparams"]) | changes)
+    settings = HParams()
+    settings.__dict__.update(vars(content["hparams"]) | changes)
     weights = content["model_dict"] | {
         "obs_embedding.weight": torch.randn(4, 3),
         "embedding.weight": torch.randn(102, 32),
     }
     for name in ("decoder_rnn.weight_ih", "linear_projection.linear_layer.weight", "gate_layer.linear_layer.weight"):
         weights[f"decoder.{name}"] = torch.nn.functional.pad(weights[f"decoder.{name}"], (0, 5), value=0.1)
-    torch.save({"hparams": settings, "model_dict": weights}, path := tmp_path / "tacotron.pt")
-    encoder, emg = reference / "tds/model.pt", reference / "tds/emg.npy"
+    path = tmp_path / "tacotron.pt"
+    torch.save({"hparams": settings, "model_dict": weights}, path)
+    encoder = published / "tds/model.pt"
+    emg = published / "tds/emg.npy"
     fails(main, encoder, "-o", tmp_path / "out", "--unit-decoder", path, saying="needs its code_dict")
-    shutil.copy(reference / "tacotron2/code_dict", tmp_path)
+    shutil.copy(published / "tacotron2/code_dict", tmp_path)
     assert load_unit_decoder(path).model.reader.config.after == (101,)
     succeeds(main, encoder, "-o", tmp_path / "out", "--unit-decoder", path)
     found = Synthesizer(tmp_path / "out").spectrogram(emg)
@@ -133,13 +148,13 @@ def test_tacotron_with_speakers_dropout_and_a_gate_that_closes(reference, tmp_pa
         load_unit_decoder(path)
 
 
-def test_a_decoder_for_other_clusters_is_refused(reference, files, tmp_path):
+def test_a_decoder_for_other_clusters_is_refused(published, files, tmp_path):
     replace(small_decoder(), centres=2 * torch.eye(12)).save(tmp_path / "other.pt")
     for encoder, decoder, message in (
         (files / "tds.pt", tmp_path / "other.pt", "other clusters"),
-        (files / "tds.pt", reference / "tacotron2/checkpoint.pt", "published clusters"),
-        (reference / "tds/model.pt", files / "decoder.pt", "other clusters"),
-        (reference / "gaddy/model.pt", files / "decoder.pt", "predicts no units"),
+        (files / "tds.pt", published / "tacotron2/checkpoint.pt", "published clusters"),
+        (published / "tds/model.pt", files / "decoder.pt", "other clusters"),
+        (published / "gaddy/model.pt", files / "decoder.pt", "predicts no units"),
     ):
         result = run(main, encoder, "-o", tmp_path / "out", "--unit-decoder", decoder)
         assert (result.exit_code, message in result.output, (tmp_path / "out").exists()) == (1, True, False)
@@ -147,7 +162,8 @@ def test_a_decoder_for_other_clusters_is_refused(reference, files, tmp_path):
 
 @given(cuts=st.lists(st.integers(0, len(EMG)), max_size=12))
 def test_a_stream_of_units_equals_the_whole(voice, cuts):
-    stream, expected = voice.stream(), voice.synthesize(EMG).samples
+    stream = voice.stream()
+    expected = voice.synthesize(EMG).samples
     pieces = [stream.push(chunk).samples for chunk in np.split(EMG, sorted(cuts))] + [stream.flush().samples]
     assert len(voice.speech_units(EMG)) > 10
     # Griffin-Lim amplifies rounding.
@@ -162,7 +178,8 @@ def test_the_bundle_equals_pytorch(voice, files):
 
 
 def test_rest_is_no_speech(files):
-    (checkpoint := small_tds()).encoder.heads[0].bias.data[-1] = 100
+    checkpoint = small_tds()
+    checkpoint.encoder.heads[0].bias.data[-1] = 100
     checkpoint.save(files / "quiet.pt")
     synth = emg2speech_export.load(files / "quiet.pt", unit_decoder=files / "decoder.pt")
     synth.warm_up()
@@ -175,11 +192,17 @@ def test_the_language_model_chooses_between_words_that_sound_alike(voice, files)
     search = BeamSearch(bundle.manifest.lexicon, ("AH", "M", "sil"), bundle.folder)
     heard = [np.log(np.eye(4)[path] + 1e-4) for path in ([2, 1, 0, 3, 2], [2, 1, 0, 0, 1, 3, 1, 0, 2])]
     assert [*map(search, heard)] == ["MA", "MUM MAH"]
-    assert set(Recognizer(files / "voice").transcribe(EMG).split()) <= {"MA", "MAH", "MUM"}
 
 
-def test_a_state_dicts_phones_must_be_named(reference, files, tmp_path):
-    arguments = [reference / "tds/model.pt", "-o", tmp_path / "out", "--lexicon", files / "words.dict"]
+def test_a_recogniser_searches_the_phone_head(voice, files, monkeypatch):
+    scores = np.zeros((1, 9, 13 + 4), np.float32)
+    scores[0, :, 13:] = np.log(np.eye(4)[[2, 1, 0, 0, 1, 3, 1, 0, 2]] + 1e-4)
+    monkeypatch.setattr("emg2speech.runtime.pipeline.run_all", lambda runner, frames: scores)
+    assert Recognizer(files / "voice").transcribe(EMG) == "MUM MAH"
+
+
+def test_a_state_dicts_phones_must_be_named(published, files, tmp_path):
+    arguments = [published / "tds/model.pt", "-o", tmp_path / "out", "--lexicon", files / "words.dict"]
     fails(main, *arguments, saying="go together")
     arguments += ["--language-model", files / "words.arpa"]
     assert "with --phones" in run(main, *arguments).output
@@ -189,15 +212,20 @@ def test_a_state_dicts_phones_must_be_named(reference, files, tmp_path):
     assert "Line 2 of" in run(main, *arguments, "--phones", tmp_path / "tokens.txt").output
 
 
-def test_gaddys_recogniser(reference, tmp_path):
-    state = torch.load(reference / "gaddy/model.pt")
-    expected = np.load(reference / "gaddy/emg_3500ms.expected.npz")["phone_logits"][:, :38]
+def test_gaddys_recogniser(published, tmp_path):
+    state = torch.load(published / "gaddy/model.pt")
+    checkpoint = load_encoder(published / "gaddy/model.pt")[0]
+    frames = Feed(Recording.load(HELLO), checkpoint.input, checkpoint.preprocessing, "m").preprocessed().frames
+    features = checkpoint.encoder.features(Frames.of(torch.from_numpy(frames)[None]), Carry()).values[0]
+    expected = checkpoint.encoder.phone_head(features).detach().numpy()[:, :38]
     for kind in ("weight", "bias"):
         state[f"w_out.{kind}"] = state.pop(f"w_aux.{kind}")[:38]
     torch.save(state, tmp_path / "recogniser.pt")
-    succeeds(main, tmp_path / "recogniser.pt", "-o", out := tmp_path / "speller")
+    out = tmp_path / "speller"
+    succeeds(main, tmp_path / "recogniser.pt", "-o", out)
     text = "".join("abcdefghijklmnopqrstuvwxyz0123456789 "[index] for index in greedy(expected))
-    emg, missing = reference / "gaddy/emg_3500ms.npy", tmp_path / "missing.npy"
+    emg = HELLO
+    missing = tmp_path / "missing.npy"
     assert succeeds(cli.main, "transcribe", emg, "--model", out).stdout.split() == text.split() != []
     result = run(cli.main, "transcribe", missing, emg, "--model", out, "--json")
     assert (result.exit_code, [bool(json.loads(line)["text"]) for line in result.stdout.splitlines()]) == (

@@ -28,8 +28,8 @@ def assert_engines(folder, stage):
 
 @pytest.mark.parametrize("family", ["gaddy", "cs-ets", "cgs-ets"])
 def test_encoder(family, tmp_path):
-    pytest.importorskip("tensorrt_rtx")
-    checkpoint, out = subjects.full_size(family), tmp_path / family
+    checkpoint = subjects.full_size(family)
+    out = tmp_path / family
     assert_engines(out, write_bundle(checkpoint, None, out, ladder=ladder_to("rtx4090")).stages[0])
     with Synthesizer(out) as synth:
         for seconds, count in ((0.035, 1), (1.185, 100), (60, 5166)):
@@ -40,8 +40,9 @@ def test_encoder(family, tmp_path):
 
 
 def test_real_v1_equals_the_authors_generator(real_v1, demo, hello, tmp_path):
-    pytest.importorskip("tensorrt_rtx")
-    vocoder, speech, out = load_vocoder(real_v1), demo.spectrogram(hello), tmp_path / "v1"
+    vocoder = load_vocoder(real_v1)
+    speech = demo.spectrogram(hello)
+    out = tmp_path / "v1"
     with torch.no_grad():
         expected = subjects.upstream_v1()(torch.from_numpy(speech).T[None]).numpy().ravel()
     assert snr_db(reference(vocoder, speech).ravel(), expected) >= 60

@@ -8,23 +8,18 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 import torch
 
-from emg2speech.preprocessing import Feed
-
-pytest.importorskip("triton")
-
 from emg2speech import Recording
-from emg2speech.preprocessing import InputSpec, Preprocessing
+from emg2speech.preprocessing import Feed, InputSpec, Preprocessing
 from emg2speech_export.gpu_check import kernels, pipeline
 from emg2speech_export.gpu_check.__main__ import run_checks
 from emg2speech_export.models.layers import operators
 from tests.gpu_stand_in.ptx import assert_tensorrt_takes
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
-def test_it_needs_only_pytorch_triton_and_numpy(tmp_path):
+def test_it_needs_only_pytorch_triton_and_numpy(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     absent = ["click", "cuda", "msgspec", "onnx", "onnxruntime", "onnxscript", "platformdirs", "soundfile", "soxr"]
     program = f"""import runpy, sys; sys.modules.update(dict.fromkeys({absent}))
 runpy.run_module('emg2speech_export.gpu_check', run_name='__main__')"""

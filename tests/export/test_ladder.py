@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 import torch
 
-machine = pytest.importorskip("tests.gpu_stand_in.machine")
-
-from emg2speech import EngineError, Synthesizer  # noqa: E402
-from emg2speech.bundles import Bundle  # noqa: E402
-from emg2speech.cli import diagnosis as doctor  # noqa: E402
-from emg2speech.tolerances import compare  # noqa: E402
-from emg2speech_export import cli as export  # noqa: E402
-from emg2speech_export.bundling.assembly import write_bundle  # noqa: E402
-from tests.support import fails, run, small_checkpoint, succeeds  # noqa: E402
+from emg2speech import EngineError, Synthesizer
+from emg2speech.bundles import Bundle
+from emg2speech.cli import diagnosis as doctor
+from emg2speech.tolerances import compare
+from emg2speech_export import cli as export
+from emg2speech_export.bundling.assembly import write_bundle
+from tests.gpu_stand_in import machine
+from tests.support import fails, run, small_checkpoint, succeeds
 
 BOTH = machine.FULL | machine.RTX
 OUT_OF_MEMORY = {"tensorrt": "Error Code 2: OutOfMemory (Requested size was 9 GB)"}

@@ -43,7 +43,8 @@ def test_the_tds_encoders_parameter_count():
 @torch.no_grad()
 def test_padding_and_streaming_change_nothing(name, length, chunk):
     model, frames = MODELS[name]()
-    expected, delay = reference(model, frames[:length]), StreamStep(model, frames.shape[1:]).delay_frames
+    expected = reference(model, frames[:length])
+    delay = StreamStep(model, frames.shape[1:]).delay_frames
     padded = torch.full((1, length + delay, *frames.shape[1:]), 7.0)
     padded[0, :length] = torch.from_numpy(frames[:length])
     mask = (torch.arange(length + delay) < length).float()[None]
@@ -51,7 +52,8 @@ def test_padding_and_streaming_change_nothing(name, length, chunk):
         model(Frames.of(padded, mask), Carry()).values[0, :length], expected, atol=1e-4, rtol=1e-5
     )
 
-    stream, pieces = StreamCarry(model, {}), []
+    stream = StreamCarry(model, {})
+    pieces = []
     for values, valid in zip(padded.split(chunk, 1), mask.split(chunk, 1), strict=True):
         stream = StreamCarry(model, stream.next_state)
         pieces.append(model(Frames.of(values, valid), stream))

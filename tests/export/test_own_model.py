@@ -9,6 +9,7 @@ from emg2speech.bundles import Bundle
 from emg2speech.preprocessing import Feed
 from emg2speech_export import InputSpec, Preprocessing, cli
 from emg2speech_export.errors import ExportError
+from tests.gpu_stand_in.machine import StandInGpu
 from tests.support import HELLO, fails, small_checkpoint, snr_db, succeeds
 
 SPEC = InputSpec(channels=8, sample_rate_hz=1000, microvolts_per_unit=1)
@@ -31,7 +32,8 @@ class Theirs(nn.Module):
 @pytest.fixture(scope="module")
 def exported(mamba_ssm, tmp_path_factory):
     torch.manual_seed(0)
-    module, out = Theirs(mamba_ssm.Mamba), tmp_path_factory.mktemp("own") / "voice"
+    module = Theirs(mamba_ssm.Mamba)
+    out = tmp_path_factory.mktemp("own") / "voice"
     emg2speech_export.export(
         module, out, input=SPEC, mel_normalizer=(np.full((1, 80), -5), 2), example=HELLO, max_seconds=10
     )
@@ -59,11 +61,10 @@ def test_its_limits_are_stated(exported, hello):
 
 
 def test_it_builds_for_the_rtx_4090_and_runs_unpadded(exported, tmp_path, monkeypatch, hello):
-    stand_in = pytest.importorskip("tests.gpu_stand_in.machine")
     succeeds(cli.main, exported[1], "-o", tmp_path / "real", "--target", "rtx4090")
     (engine,) = Bundle.open(tmp_path / "real").manifest.stages[0].engines
     assert (engine.frames, engine.build.compute_capability, engine.build.plugins) == (861, 89, False)
-    stand_in.StandInGpu(monkeypatch)
+    StandInGpu(monkeypatch)
     with Synthesizer(exported[1], engine="tensorrt", cache_dir=tmp_path / "cache") as synth:
         for emg in (hello[:300], hello):
             assert (
@@ -85,14 +86,13 @@ class Recurrent(nn.Module):
 
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
 def test_a_recurrent_module_builds_in_fp16_from_its_shortest_input(kind, tmp_path, monkeypatch, hello):
-    stand_in = pytest.importorskip("tests.gpu_stand_in.machine")
     voice = tmp_path / "voice"
     emg2speech_export.export(Recurrent(kind), voice, input=SPEC, example=HELLO, max_seconds=4)
     succeeds(cli.main, voice, "--target", "rtx4090")
     assert Bundle.open(voice).manifest.stages[0].engines[0].build.precision == "fp16"
     assert list(tmp_path.iterdir()) == [voice]
 
-    gpu = stand_in.StandInGpu(monkeypatch)
+    gpu = StandInGpu(monkeypatch)
     with Synthesizer(voice, engine="tensorrt", cache_dir=tmp_path / "cache") as synth:
         assert np.abs(synth.spectrogram(hello) - Synthesizer(voice, engine="cpu").spectrogram(hello)).mean() < 0.03
     assert [job.profiles for job in gpu.built] == [((5, 344),)]
@@ -118,7 +118,6 @@ def test_a_module_that_does_not_fit(tmp_path, module, message):
 
 
 def test_the_demo_builds_for_the_rtx_4090(tmp_path):
-    pytest.importorskip("tensorrt_rtx")
     succeeds(cli.main, Bundle.open("demo").folder, "-o", tmp_path / "demo", "--target", "sm89")
     encoder, vocoder = Bundle.open(tmp_path / "demo").manifest.stages
     found = [(engine.sizes[0], engine.build.precision) for engine in (*encoder.engines, *vocoder.engines)]
@@ -130,13 +129,20 @@ def test_targets_that_cannot_be_built(small_bundle):
     fails(cli.main, small_bundle, "--target", "sm70", "--builder", "tensorrt-rtx", saying="tensorrt-rtx")
 
 
-def test_the_pytorch_engine_equals_the_bundle(reference, gaddy_bundle, small_bundle, tmp_path, hello):
-    synth = emg2speech_export.load(reference / "gaddy/model.pt", vocoder=reference / "hifigan-v1/checkpoint")
-    assert snr_db(synth.synthesize(hello).samples, Synthesizer(gaddy_bundle).synthesize(hello).samples) > 60
+def test_the_pytorch_engine_equals_the_bundle(published, small_bundle, tmp_path, hello):
+    encoder = published / "gaddy/model.pt"
+    vocoder = published / "hifigan-v1/checkpoint"
+    result = succeeds(cli.main, encoder, "-o", tmp_path / "gaddy", "--vocoder", vocoder)
+    assert "these settings are assumed" in result.output
+    found = emg2speech_export.load(encoder, vocoder=vocoder).synthesize(hello)
+    assert snr_db(found.samples, Synthesizer(tmp_path / "gaddy", engine="cpu").synthesize(hello).samples) > 60
     small_checkpoint().save(tmp_path / "own.pt")
     emg = np.resize(hello, (7000, 8))
     np.testing.assert_allclose(
-        *(s.spectrogram(emg) for s in (emg2speech_export.load(tmp_path / "own.pt"), Synthesizer(small_bundle))),
+        *(
+            s.spectrogram(emg)
+            for s in (emg2speech_export.load(tmp_path / "own.pt"), Synthesizer(small_bundle, engine="cpu"))
+        ),
         atol=2e-3,
     )
     with pytest.raises(EngineError, match="cannot use the device"):

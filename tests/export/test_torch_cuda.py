@@ -115,7 +115,6 @@ def test_validation_survives_a_triton_that_cannot_launch(fresh_probes, monkeypat
     def launch(*arguments):
         raise RuntimeError("Failed to find C compiler")
 
-    pytest.importorskip("triton")
     monkeypatch.setattr("emg2speech_engines.kernels.launch.Launch.__call__", launch)
     monkeypatch.setattr(operators._Recurrence, "apply", None)  # Nor does it loop.
     for _ in range(2):

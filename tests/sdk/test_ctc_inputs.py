@@ -30,14 +30,16 @@ def test_the_band_pass_equals_scipys(order, band, rate_hz):
 
 def features(samples, *steps, filters=()):
     spec = InputSpec(channels=samples.shape[1], sample_rate_hz=5000)
-    (preprocessing := Preprocessing(filters=filters, features=steps)).check(spec)
+    preprocessing = Preprocessing(filters=filters, features=steps)
+    preprocessing.check(spec)
     return Feed(Recording(samples), spec, preprocessing, "m").preprocessed().frames
 
 
 def test_a_raw_recording_is_referenced_and_a_dead_channel_stays_zero():
     clean, common = np.split(np.random.default_rng(0).standard_normal((9000, 4)), [3], axis=1)
     clean[:, 1] = 0
-    raw, steps = np.insert(clean, 2, 0, axis=1) + 50 * common + 3000, (ZScore(), Covariance(shrinkage=0))
+    raw = np.insert(clean, 2, 0, axis=1) + 50 * common + 3000
+    steps = (ZScore(), Covariance(shrinkage=0))
     found = features(raw, *steps, filters=(Reference(channel=2), BandPass()))
     np.testing.assert_allclose(found, features(clean, *steps, filters=(BandPass(),)), atol=1e-4)
     assert found.mean(axis=0).diagonal() == pytest.approx([1, 0, 1], abs=0.05)
@@ -101,7 +103,7 @@ def test_only_what_moves_is_left_and_ready_made_profiles_give_the_same():
             Feed(Recording(form, sample_rate=200), *SONAR, "m").preprocessed().frames, found, atol=1e-3
         )
     with pytest.raises(RecordingError, match="profiles at 83 Hz"):
-        Feed(Recording(made, sample_rate=83), *SONAR, "m").preprocessed().frames
+        Feed(Recording(made, sample_rate=83), *SONAR, "m").preprocessed()
 
 
 def test_sound_without_chirps_is_refused():

@@ -167,14 +167,16 @@ def test_a_table_that_cannot_be_trusted_is_refused(tmp_path, content, message):
 
 @pytest.mark.parametrize("name", [name for name in WRITERS if name != "table.csv"])
 def test_a_file_cut_short_is_refused(tmp_path, name):
-    WRITERS[name](path := tmp_path / name, EMG)
+    path = tmp_path / name
+    WRITERS[name](path, EMG)
     path.write_bytes(path.read_bytes()[: -path.stat().st_size // 3])
     with pytest.raises(RecordingError, match=r"cut short|not a whole"):
         Recording.load(path)
 
 
 def test_channels_are_picked_by_name_position_range_or_array(demo, tmp_path):
-    (path := tmp_path / "emg.csv").write_text(table())
+    path = tmp_path / "emg.csv"
+    path.write_text(table())
     assert Recording.load(path, channels="Face C, 0, 6-7").channel_names == ("face c", "face a", "face g", "face h")
     for wanted, message in (("chin", "no channel 'chin'.*0 'face a'"), ("8", "no channel"), ([1, "face b"], "once")):
         with pytest.raises(RecordingError, match=message):
@@ -220,9 +222,8 @@ def test_faults_are_named_unless_training_had_them_too(demo, caplog):
 
 
 def npz_bomb(path):
-    np.lib.format.write_array_header_1_0(
-        header := io.BytesIO(), {"descr": "<f8", "fortran_order": False, "shape": (10**10, 8)}
-    )
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**10, 8)})
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("emg.npy", header.getvalue())
 

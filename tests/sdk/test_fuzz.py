@@ -93,7 +93,8 @@ def places(node):
 @given(place=st.integers(0, 200), value=VALUES, remove=st.booleans())
 def test_manifests(scratch, place, value, remove):
     bundle = shutil.copytree(ROOT / "tests/stored/bundle-1", scratch / "bundle", dirs_exist_ok=True)
-    found = list(places(manifest := json.loads((bundle / "manifest.json").read_text())))
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    found = list(places(manifest))
     node, key = found[place % len(found)]
     node.pop(key) if remove else node.__setitem__(key, value)
     (bundle / "manifest.json").write_text(json.dumps(manifest))

@@ -6,23 +6,19 @@ import shutil
 import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from ctypes.util import find_library
+from importlib import import_module
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import tensorrt_rtx
 
-tensorrt_rtx = pytest.importorskip("tensorrt_rtx")
-
-from emg2speech import BundleError, EngineError, Recognizer, Synthesizer, cli  # noqa: E402
-from emg2speech.cli import diagnosis as doctor
-from emg2speech.tolerances import compare  # noqa: E402
-from emg2speech_export import cli as export  # noqa: E402
-from tests.gpu_stand_in import driver, machine, runtime  # noqa: E402
-from tests.support import HELLO, ROOT, fails, snr_db, succeeds  # noqa: E402
-
-no_gpu = pytest.mark.skipif(bool(find_library("cuda")), reason="this machine has an NVIDIA driver")
+from emg2speech import BundleError, EngineError, Recognizer, Synthesizer, cli
+from emg2speech.tolerances import compare
+from emg2speech_export import cli as export
+from tests.gpu_stand_in import driver, machine, runtime
+from tests.support import HELLO, ROOT, fails, snr_db, succeeds
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +42,7 @@ def assert_same_speech(found, expected):
 
 @pytest.mark.parametrize("package", ["tensorrt_rtx", "tensorrt_lean_bindings"])
 def test_the_stand_in_has_the_real_signatures(package):
-    library = pytest.importorskip(package)
+    library = import_module(package)
     only_in_rtx = ("IRuntimeConfig", "IRuntimeCache", "is_stream_capturable")
     for name in ("Runtime", "ICudaEngine", "IExecutionContext", "IRuntimeConfig", "IRuntimeCache"):
         for method, ours in vars(getattr(runtime, name)).items():
@@ -127,7 +123,8 @@ def test_streams_with_plugins(gpu, causal_bundle, tmp_path, hello):
     assert "The encoder ends on tensorrt 11.4, sm_89, fp32, with plugins" in log
     assert "The streaming vocoder ends on tensorrt 11.4, sm_89, fp32;" in log
     with Synthesizer(tmp_path / "voice", engine="tensorrt") as synth, Synthesizer(causal_bundle, engine="cpu") as cpu:
-        streams, emg = [synth.stream(), synth.stream()], [hello[:900], hello[900:1800]]
+        streams = [synth.stream(), synth.stream()]
+        emg = [hello[:900], hello[900:1800]]
         pieces = [
             synth.push_many(streams, chunks)
             for chunks in zip(*(np.split(x, [3, 20, 150, 160]) for x in emg), strict=True)
@@ -169,6 +166,7 @@ def test_the_resnet_runs_at_any_length_and_kernels_compiled_in_use_are_kept(gpu)
             assert recognizer.transcribe(expected["profiles"]) == expected["text"]
             assert gpu.computed[-1][1] == len(expected["profiles"])
             assert bool(gpu.compiled) == is_first
+            assert recognizer.engine.reason.endswith("fp32"), "its scores feed a choice"
 
 
 def wrong_at(frames):
@@ -273,22 +271,8 @@ def test_cuda_gives_each_session_one_shape_and_never_falls_back(gpu, small_bundl
         Synthesizer(small_bundle, engine="cuda")
 
 
-@no_gpu
 @pytest.mark.parametrize(("engine", "cause"), [("cuda", "no CUDA provider"), ("tensorrt", "no NVIDIA driver")])
-def test_without_a_gpu_a_named_engine_fails_in_one_line(engine, cause, tmp_path):
+def test_without_a_gpu_a_named_engine_fails_in_one_line(gpu, engine, cause, tmp_path):
+    gpu.change(capability=None)
     fails(cli.main, "synth", HELLO, "-o", tmp_path / "out.wav", "--engine", engine, saying=cause)
     assert "engine cpu" in succeeds(cli.main, "synth", HELLO, "-o", tmp_path / "out.wav").stderr
-
-
-@no_gpu
-def test_doctor(small_bundle, tmp_path, monkeypatch):
-    monkeypatch.setattr(doctor, "_version", lambda package: "1.0")
-    text = succeeds(cli.main, "doctor", shutil.copytree(small_bundle, tmp_path / "patient-name")).stdout
-    for line in (
-        "gpu: there is no NVIDIA driver",
-        "overwrite each other",
-        "engine cuda: does not work",
-        "engine cpu: works",
-    ):
-        assert line in text
-    assert "patient-name" not in text

@@ -56,7 +56,8 @@ def rest_speech_rest():
 
 
 def run_session(synth, chunks, *, gate=False, keys=lambda: ""):
-    pieces, remaining = [], iter(chunks)
+    pieces = []
+    remaining = iter(chunks)
     source = SimpleNamespace(about=Recording(np.empty(0)), read=lambda: next(remaining, None))
     session = Session(synth, source, {}, gate=gate)
     session.run(Sink(pieces.append), stopped=lambda: False, keys=keys, show=str)
@@ -79,7 +80,6 @@ def test_raw_samples_pass_from_pipe_to_pipe(demo, hello):
 
 
 def test_an_lsl_outlet_that_stalls_and_then_ctrl_c_give_the_offline_wav(demo, tmp_path, monkeypatch):
-    pytest.importorskip("pylsl")
     (tmp_path / "lsl.cfg").write_text(LOOPBACK_ONLY)
     monkeypatch.setenv("LSLAPICFG", str(tmp_path / "lsl.cfg"))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -90,7 +90,8 @@ def test_an_lsl_outlet_that_stalls_and_then_ctrl_c_give_the_offline_wav(demo, tm
         assert any("Listening" in line for line in live.stderr)
         print(file=outlet.stdin, flush=True)
         assert outlet.stdout.readline() == "sent\n"
-        size, deadline = 2 * len(demo.synthesize(HELLO).samples), time.monotonic() + 30
+        size = 2 * len(demo.synthesize(HELLO).samples)
+        deadline = time.monotonic() + 30
         while time.monotonic() < deadline and sum(f.stat().st_size for f in tmp_path.glob(".*/*")) < size:
             time.sleep(0.05)
         live.send_signal(signal.SIGINT)
@@ -119,15 +120,18 @@ def test_the_speakers_get_all_of_a_phrase(small_bundle, tmp_path, monkeypatch):
     played = []
 
     class OutputStream(threading.Thread):
-        latency, active = 0.01, True
+        latency = 0.01
+        active = True
 
         def __init__(self, *, callback, blocksize, **_):
             super().__init__()
-            self._callback, self._size = callback, blocksize
+            self._callback = callback
+            self._size = blocksize
 
         def run(self):
             while self.active:
-                self._callback(block := np.empty((self._size, 1), np.float32), self._size, None, None)
+                block = np.empty((self._size, 1), np.float32)
+                self._callback(block, self._size, None, None)
                 played.append(block)
                 time.sleep(0.001)
 
@@ -139,7 +143,8 @@ def test_the_speakers_get_all_of_a_phrase(small_bundle, tmp_path, monkeypatch):
             self.join()
 
     monkeypatch.setitem(sys.modules, "sounddevice", SimpleNamespace(OutputStream=OutputStream, PortAudioError=OSError))
-    np.save(tmp_path / "phrase.npy", phrase := rest_speech_rest()[1700:2700])
+    phrase = rest_speech_rest()[1700:2700]
+    np.save(tmp_path / "phrase.npy", phrase)
     assert "a phrase at a time" in succeeds(cli.main, "live", tmp_path / "phrase.npy", "--model", small_bundle).stderr
     heard = np.trim_zeros(np.concatenate(played).ravel())
     np.testing.assert_allclose(heard, Synthesizer(small_bundle).synthesize(phrase).samples, atol=1e-5)
@@ -147,7 +152,8 @@ def test_the_speakers_get_all_of_a_phrase(small_bundle, tmp_path, monkeypatch):
 
 def test_rest_is_silent_and_speech_is_untouched(demo):
     emg = rest_speech_rest()
-    spoken, expected = np.concatenate(run_session(demo, np.split(emg, 500), gate=True)[1]), demo.synthesize(emg).samples
+    spoken = np.concatenate(run_session(demo, np.split(emg, 500), gate=True)[1])
+    expected = demo.synthesize(emg).samples
     seconds = np.arange(len(spoken)) / 22050 % 4
     assert not spoken[(seconds > 0.7) & (seconds < 1.9)].any()
     np.testing.assert_allclose(spoken[seconds > 2.05], expected[seconds > 2.05], atol=1e-3)
@@ -160,11 +166,9 @@ def test_phrases_are_cut_where_the_muscles_rest(small_bundle):
 
 def test_real_speech_is_not_taken_for_rest(data):
     for number in range(1, 21):
-        emg, detector, heard = (
-            np.load(data / f"emg-uka/002-101/{number:04}.npy").astype(float),
-            RestDetector(6, 600, 60),
-            [],
-        )
+        emg = np.load(data / f"emg-uka/002-101/{number:04}.npy").astype(float)
+        detector = RestDetector(6, 600, 60)
+        heard = []
         for chunk in np.array_split(emg, 50):
             detector.push(chunk)
             heard.append(detector.speaking)
@@ -172,8 +176,10 @@ def test_real_speech_is_not_taken_for_rest(data):
 
 
 def test_mute_and_lost_samples(demo, hello):
-    emg, presses = hello[:1800].astype(float), iter(["", "m", "", "xM"])
-    emg[:3], emg[1000:1010, 2] = np.nan, np.inf
+    emg = hello[:1800].astype(float)
+    presses = iter(["", "m", "", "xM"])
+    emg[:3] = np.nan
+    emg[1000:1010, 2] = np.inf
     session, pieces = run_session(demo, np.split(emg, 18), keys=lambda: next(presses, ""))
     assert session.lost_samples == 13
     assert [bool(piece[200:].any()) for piece in pieces[:5]] == [True, False, False, True, True]
@@ -182,7 +188,10 @@ def test_mute_and_lost_samples(demo, hello):
 
 @pytest.mark.parametrize("drift", [-0.002, 0, 0.002])
 def test_drift_and_a_stall_do_not_let_the_delay_creep(drift):
-    playback, made, delays, underruns = Playback(steady=True), 0, [], []
+    playback = Playback(steady=True)
+    made = 0
+    delays = []
+    underruns = []
     for block in range(120 * 172):
         due = int(block * 128 * (1 + drift)) // 256 * 256
         if not 30 * 172 < block < 33 * 172:
@@ -196,7 +205,8 @@ def test_drift_and_a_stall_do_not_let_the_delay_creep(drift):
 
 
 def test_refusals_leave_an_old_file(tmp_path, hello):
-    (out := tmp_path / "out.wav").write_text("old")
+    out = tmp_path / "out.wav"
+    out.write_text("old")
     np.save(tmp_path / "six.npy", hello[:, :6])
     np.save(tmp_path / "volts.npy", hello * 1e-6)
     fails(cli.main, "live", "-", "-o", out, saying="No model is chosen")

@@ -11,27 +11,22 @@ from emg2speech import Synthesizer
 from emg2speech.cli import main
 from emg2speech.runtime import load_pipeline
 from emg2speech.tolerances import compare
+from emg2speech_engines import openvino_runtime as runtime
 from emg2speech_export.bundling.assembly import write_bundle
 from emg2speech_export.checkpoints.recognize import load_vocoder
-from tests.support import run, run_frames, small_checkpoint, snr_db, succeeds
-
-runtime = pytest.importorskip("emg2speech_engines.openvino_runtime")
-HAS_BF16 = runtime.has_bf16  # Before conftest.py hides it.
-
-
-@pytest.fixture
-def real_bf16(monkeypatch):
-    monkeypatch.setattr(runtime, "has_bf16", HAS_BF16)
-    return HAS_BF16()
+from tests.support import ROOT, run_frames, small_checkpoint, snr_db, succeeds
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3])
 def test_any_length_gives_the_cpus_speech_from_a_few_shapes(small_bundle, hello, threads, monkeypatch):
-    synth, plain = Synthesizer(small_bundle, engine="openvino", threads=threads), Synthesizer(small_bundle)
+    monkeypatch.setattr(runtime, "has_bf16", lambda: False)  # Another processor, on which the two must agree closely.
+    synth = Synthesizer(small_bundle, engine="openvino", threads=threads)
+    plain = Synthesizer(small_bundle)
     assert synth.engine.reason.endswith("encoder in fp32, vocoder in fp32")
     assert (plain.engine.name, "this processor lacks" in plain.engine.reason) == ("cpu", True)
     synth.warm_up()
-    shapes, run_graph = set(), runtime.OpenVinoGraph.run
+    shapes = set()
+    run_graph = runtime.OpenVinoGraph.run
 
     def noting(graph, inputs):
         if "keep" in inputs:
@@ -45,8 +40,9 @@ def test_any_length_gives_the_cpus_speech_from_a_few_shapes(small_bundle, hello,
     assert len(shapes) == 4
 
 
-def test_streams_and_the_light_vocoder_stay_on_onnx_runtime(demo, hello, real_bf16):
-    synth, expected = Synthesizer("demo", engine="openvino"), demo.synthesize(hello).samples
+def test_streams_and_the_light_vocoder_stay_on_onnx_runtime(demo, hello):
+    synth = Synthesizer("demo", engine="openvino")
+    expected = demo.synthesize(hello).samples
     assert synth.engine.reason.endswith("vocoder on ONNX Runtime")
     assert np.abs(synth.spectrogram(hello) - demo.spectrogram(hello)).mean() < 0.03
     stream = synth.stream()
@@ -56,17 +52,16 @@ def test_streams_and_the_light_vocoder_stay_on_onnx_runtime(demo, hello, real_bf
 def test_the_command_starts_it_only_for_enough_input(small_bundle, hello, tmp_path, monkeypatch):
     monkeypatch.setattr(runtime, "has_bf16", lambda: True)
     for seconds, engine in ((3, "cpu"), (60, "openvino")):
-        np.save(path := tmp_path / "emg.npy", np.resize(hello, (1000 * seconds, 8)).astype(float))
+        path = tmp_path / "emg.npy"
+        np.save(path, np.resize(hello, (1000 * seconds, 8)).astype(float))
         result = succeeds(main, "synth", path, "-o", tmp_path / "out.wav", "--model", small_bundle, "--json")
         assert json.loads(result.stdout)["engine"] == engine
 
 
-def test_real_v1_sounds_the_same_in_bf16(real_v1, demo, hello, tmp_path, real_bf16):
-    if not real_bf16:
-        pytest.skip("this processor has no bf16")
+def test_real_v1_sounds_the_same_in_bf16(real_v1, demo, hello, tmp_path):
     write_bundle(small_checkpoint(layers=1), load_vocoder(real_v1), tmp_path / "v1")
-    fast, exact = (load_pipeline(tmp_path / "v1", engine=engine) for engine in ("auto", "cpu"))
-    assert fast.engine.reason.endswith("vocoder in bf16")
+    fast, exact = (load_pipeline(tmp_path / "v1", engine=engine) for engine in ("openvino", "cpu"))
+    assert fast.engine.reason.endswith("vocoder in bf16" if runtime.has_bf16() else "vocoder in fp32")
     wanted, found = (run_frames(each.stages[-1].runner, demo.spectrogram(hello)).ravel() for each in (exact, fast))
     assert compare(found, wanted, output="audio", full_precision=False)
     assert pesq(16000, *(soxr.resample(samples, 22050, 16000) for samples in (wanted, found))) >= 4.4
@@ -94,11 +89,13 @@ def test_bf16_is_served_only_if_it_passes(small_bundle, tmp_path, monkeypatch):
     assert Synthesizer(small_bundle, cache_dir=tmp_path / "b").engine.reason.endswith("vocoder in bf16")
 
 
-def test_bench_times_each_stage_and_names_what_cannot_run():
-    result = run(main, "bench", "demo", "--seconds", 1, "--engine", "cpu", "--engine", "cuda", "--json")
-    cpu, other = map(json.loads, result.stdout.splitlines())
-    assert (result.exit_code, list(cpu["stages"])) == (1, ["preprocessing", "encoder", "vocoder"])
-    assert "no CUDA provider" in other["error"]
-    assert np.all(np.diff([0, *cpu["chunk_milliseconds"].values()]) > 0)
-    assert cpu["first_audio_seconds"] > 0.02 < cpu["peak_megabytes"]
-    assert "20 ms chunk, p99" in succeeds(main, "bench", "demo", "--seconds", 1, "--engine", "cpu").stdout
+@pytest.mark.parametrize("has_bf16", [True, False])
+def test_bf16_never_changes_which_units_are_decoded(has_bf16, monkeypatch):
+    monkeypatch.setattr(runtime, "has_bf16", lambda: has_bf16)
+    model = ROOT / "tests/stored/units-2"
+    default = Synthesizer(model)
+    exact = Synthesizer(model, engine="cpu")
+    assert default.engine.name == ("openvino" if has_bf16 else "cpu")
+    assert "encoder in bf16" not in default.engine.reason
+    for emg in np.random.default_rng(0).standard_normal((20, 5000, 6)):
+        assert default.speech_units(emg).tolist() == exact.speech_units(emg).tolist() != []

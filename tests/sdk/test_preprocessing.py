@@ -51,5 +51,5 @@ def test_removed_channels_are_zeroed(hello):
 
 def test_the_callers_array_is_left_alone(hello):
     samples = hello.astype(np.float64)
-    Feed(Recording(samples), SPEC, Preprocessing(filters=(), features=(SoftClip(), Frame())), "m").preprocessed().frames
+    Feed(Recording(samples), SPEC, Preprocessing(filters=(), features=(SoftClip(), Frame())), "m").preprocessed()
     np.testing.assert_array_equal(samples, hello)

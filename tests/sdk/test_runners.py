@@ -27,7 +27,8 @@ PIECES = st.lists(st.integers(0, 50), min_size=1, max_size=6).filter(sum)
 
 
 def pushed(runner, frames, pieces):
-    cursor, outputs = Cursor(), []
+    cursor = Cursor()
+    outputs = []
     for index, part in enumerate(np.split(frames, np.cumsum(pieces)[:-1]), 1):
         cursor.add(part[None])
         outputs += runner.advance([cursor], index == len(pieces))
@@ -82,7 +83,8 @@ def test_output_comes_as_soon_as_the_delay_allows(stateful):
 
 
 def test_griffin_lim_in_blocks_equals_one_pass(tmp_path):
-    stage, frames = msgspec.structs.replace(vocoder_part(None, causal=False), block_frames=90), synthetic_mel(300)
+    stage = msgspec.structs.replace(vocoder_part(None, causal=False), block_frames=90)
+    frames = synthetic_mel(300)
     expected = GriffinLimGraph(stage.variants[0].iterations).run({"input": frames[None]})["output"][0]
     assert snr_db(run_frames(cpu_runner(stage, tmp_path), frames), expected) > 80
 
@@ -96,7 +98,8 @@ def test_whole_waits_for_the_end_and_refuses_more_than_its_limit(tmp_path):
     stage = msgspec.convert(
         fields | {"kind": "whole", "variants": [{"variant": "portable", "file": "centre.onnx"}]}, Whole
     )
-    runner, frames = cpu_runner(stage, tmp_path), synthetic_mel(100)
+    runner = cpu_runner(stage, tmp_path)
+    frames = synthetic_mel(100)
     np.testing.assert_allclose(pushed(runner, frames, [30, 0, 70]), frames - frames.mean(axis=0), atol=1e-5)
     with pytest.raises(RecordingError, match=r"at most 1\.2 s"):
         run_frames(runner, synthetic_mel(101))

@@ -31,7 +31,8 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 def test_a_folder_with_json_results(tmp_path):
-    (day := tmp_path / "day").mkdir()
+    day = tmp_path / "day"
+    day.mkdir()
     for name in ("table.csv", "signals.edf"):
         WRITERS[name](day / name, EMG * (np.arange(8) != 2 if name == "table.csv" else 1))
     (day / "broken.npy").write_text("?")
@@ -61,7 +62,8 @@ def test_pipes(demo, content):
 
 
 def test_inspect_measures_each_channel_and_judges_the_fit(tmp_path):
-    seconds, noise = np.arange(4000) / 1000, np.random.default_rng(0).normal(0, 30, (4000, 8))
+    seconds = np.arange(4000) / 1000
+    noise = np.random.default_rng(0).normal(0, 30, (4000, 8))
     noise[:, 1] += 30 * 2**0.5 * np.sin(2 * np.pi * 50 * seconds)
     noise[:400, 2] = 500
     np.save("emg.npy", noise + 9000)

@@ -46,29 +46,34 @@ def test_filters_equal_scipy_from_the_first_samples_level(sizes):
 @example(sizes=[1], length=700)
 @example(sizes=[9000], length=9000)
 def test_any_chunking_gives_the_result_of_synthesize(demo, hifigan, model, sizes, length):
-    synth, emg = {"demo": demo, "hifigan": hifigan}[model], np.resize(np.load(HELLO), (length, 8))
-    found, expected = streamed(synth.stream(), cut(emg, sizes)), synth.synthesize(emg).samples
+    synth = {"demo": demo, "hifigan": hifigan}[model]
+    emg = np.resize(np.load(HELLO), (length, 8))
+    found = streamed(synth.stream(), cut(emg, sizes))
+    expected = synth.synthesize(emg).samples
     assert snr_db(found, expected) >= 60
     for edge in (slice(256), slice(-256, None)):
         np.testing.assert_allclose(found[edge], expected[edge], atol=1e-3 * np.abs(expected).max())
 
 
 def test_another_rate_and_unit(demo, hello):
-    emg, options = soxr.resample(hello - hello.mean(axis=0), 1000, 2222) / 1000, {"sample_rate": 2222, "units": "mV"}
+    emg = soxr.resample(hello - hello.mean(axis=0), 1000, 2222) / 1000
+    options = {"sample_rate": 2222, "units": "mV"}
     assert snr_db(streamed(demo.stream(**options), cut(emg, [7, 90])), demo.synthesize(emg, **options).samples) >= 60
     assert np.abs(demo.spectrogram(emg, **options)[:150] - demo.spectrogram(hello)[:150]).mean() < 0.3
 
 
 @pytest.mark.parametrize("model", ["demo", "hifigan"])
 def test_the_stated_delay_is_the_real_one(request, model, hello):
-    synth, emg = request.getfixturevalue(model), hello[:700].astype(float)
+    synth = request.getfixturevalue(model)
+    emg = hello[:700].astype(float)
     # A stream never trails by more, and at some moment it trails by that much.
     stream = synth.stream()
     made = np.cumsum([len(stream.push(sample).samples) for sample in emg]) / 22050
     assert (np.arange(1, 701) / 1000 - made).max() == pytest.approx(synth.latency_seconds, abs=1e-3)
     assert (np.arange(1, 701) / 1000 - made).max() <= synth.latency_seconds
     # And no sound depends on input from later than that.
-    before, leads = synth.synthesize(emg).samples, []
+    before = synth.synthesize(emg).samples
+    leads = []
     for sample in range(400, 412):
         changed = emg + 500 * (np.arange(700) >= sample)[:, None]
         leads.append(
@@ -108,7 +113,8 @@ def test_a_bad_chunk_changes_nothing_and_flush_starts_afresh(demo, hello):
 
 @pytest.mark.parametrize("model", ["demo", "hifigan"])
 def test_streams_in_threads_or_in_a_batch_do_not_disturb_each_other(request, model, hello):
-    synth, inputs = request.getfixturevalue(model), [hello[start : start + 900] for start in (0, 300, 700, 900)]
+    synth = request.getfixturevalue(model)
+    inputs = [hello[start : start + 900] for start in (0, 300, 700, 900)]
     chunks = [np.array_split(emg, [5 * index, 100, 100 + 60 * index, 500]) for index, emg in enumerate(inputs)]
     with ThreadPoolExecutor(4) as pool:
         threaded = list(pool.map(lambda pieces: streamed(synth.stream(), pieces), chunks))

@@ -29,7 +29,8 @@ def test_public_names():
 
 
 def test_speech_has_the_predicted_spectrogram(demo, hello):
-    audio, predicted = demo.synthesize(hello), demo.spectrogram(hello)
+    audio = demo.synthesize(hello)
+    predicted = demo.spectrogram(hello)
     assert (audio.sample_rate, audio.samples.dtype, audio.samples.shape) == (
         22050,
         np.float32,
@@ -90,7 +91,8 @@ def test_a_misspelt_option_is_an_error(demo, hello):
 
 
 def test_many_is_lazy_and_in_order(demo, hello):
-    lengths, taken = itertools.cycle([900, 100, 500]), []
+    lengths = itertools.cycle([900, 100, 500])
+    taken = []
     endless = (taken.append(length) or hello[:length] for length in lengths)
     results = list(itertools.islice(demo.synthesize_many(endless), 4))
     assert len(taken) <= 4 + 2 * demo.threads

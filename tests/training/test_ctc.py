@@ -3,7 +3,6 @@
 import json
 import pickle
 import re
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -36,7 +35,7 @@ speech_model = "facebook/wav2vec2-base-960h"
 count = 20
 """
 RESNET = 'base = "sonispeech-small"\nepochs = 3\njoin = 3\npieces = 30\n[model]\nblocks = [1, 1, 1, 2]'
-TARGET = ["--target", "rtx4090"] if find_spec("tensorrt_rtx") else []
+TARGET = ["--target", "rtx4090"]
 
 
 def trained(folder, rig, recipe):
@@ -57,15 +56,17 @@ def capabilities(bundle):
 
 
 def test_emg_and_text_alone_give_units_and_speech(tmp_path):
-    log, corpus = trained(tmp_path, "array", TDS), tmp_path / "corpus"
+    log = trained(tmp_path, "array", TDS)
+    corpus = tmp_path / "corpus"
     assert not list(corpus.glob("*.flac"))
     losses = [float(value) for value in re.findall(r"training units ([\d.]+)", log)]
     assert losses[-1] < 0.5 * losses[0]
     (tmp_path / "decoder.toml").write_text("epochs = 2\n[model]\nwidth = 16")
-    encoder, recipe = tmp_path / "run/last.pt", ["--recipe", tmp_path / "decoder.toml"]
+    encoder = tmp_path / "run/last.pt"
+    recipe = ["--recipe", tmp_path / "decoder.toml"]
     succeeds(main, "decoder", corpus, "-o", tmp_path / "decoder", "--encoder", encoder, *recipe)
     succeeds(export.main, encoder, "-o", tmp_path / "bundle", "--unit-decoder", tmp_path / "decoder/best.pt", *TARGET)
-    assert capabilities(tmp_path / "bundle") == ({89} if TARGET else set())
+    assert capabilities(tmp_path / "bundle") == {89}
     assert Synthesizer(tmp_path / "bundle").synthesize(corpus / "00001.npy").duration_seconds > 0
     rates = error_rates(tmp_path, "--recognizer", "none")
     assert rates.keys() == {"uer", "per"}
@@ -74,11 +75,14 @@ def test_emg_and_text_alone_give_units_and_speech(tmp_path):
 
 def test_echoes_give_text(tmp_path):
     trained(tmp_path, "glasses", RESNET)
-    (checkpoint := load_encoder(tmp_path / "run/best.pt")[0]).encoder.head.bias.data[-1] = -9  # So that it writes.
+    checkpoint = load_encoder(tmp_path / "run/best.pt")[0]
+    checkpoint.encoder.head.bias.data[-1] = -9  # So that it writes.
     checkpoint.save(tmp_path / "talkative.pt")
-    succeeds(export.main, tmp_path / "talkative.pt", "-o", bundle := tmp_path / "bundle", *TARGET)
-    assert capabilities(bundle) == ({89} if TARGET else set())
-    text = succeeds(cli.main, "transcribe", sound := tmp_path / "corpus/00001.wav", "--model", bundle).stdout.strip()
+    bundle = tmp_path / "bundle"
+    succeeds(export.main, tmp_path / "talkative.pt", "-o", bundle, *TARGET)
+    assert capabilities(bundle) == {89}
+    sound = tmp_path / "corpus/00001.wav"
+    text = succeeds(cli.main, "transcribe", sound, "--model", bundle).stdout.strip()
     profiles = EchoProfiles()(Recording.load(sound).samples.astype(float), 100_000)
     np.save(tmp_path / "profiles.npy", profiles.reshape(-1, 320))
     assert Recognizer(bundle).transcribe(tmp_path / "profiles.npy") == text != ""
@@ -106,7 +110,8 @@ def test_the_authors_pickles_train_and_resume_exactly(pickles):
         if line.startswith("Epoch 1"):
             raise KeyboardInterrupt
 
-    corpus, recipe = open_corpus(pickles), load_recipe(str(pickles / "recipe.toml"))
+    corpus = open_corpus(pickles)
+    recipe = load_recipe(str(pickles / "recipe.toml"))
     assert [row.split for row in corpus.utterances] == ["train"] * 26 + ["validation"] * 3 + ["test"]
     with pytest.raises(KeyboardInterrupt):
         trainer.fit(corpus, recipe, pickles / "broken", log=interrupt)
@@ -128,13 +133,15 @@ def test_a_band_above_the_corpus_is_named(simulated, tmp_path):
 
 
 def test_the_table_finds_each_units_phone_without_timings():
-    rng, pairs = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    pairs = []
     for _ in range(60):
         phones = rng.permutation(8)
         pairs.append((np.concatenate([3 * phone + np.arange(rng.integers(1, 4)) for phone in phones]), phones))
     table = unit_to_phone_table(pairs, 24, 8)
     assert table.argmax(1).tolist() == [unit // 3 for unit in range(24)]
-    units, phones = (20 * torch.eye(25)[[4, 4]]).log_softmax(1), (20 * torch.eye(9)).log_softmax(1)
+    units = (20 * torch.eye(25)[[4, 4]]).log_softmax(1)
+    phones = (20 * torch.eye(9)).log_softmax(1)
     assert consistency(units, phones[[1, 8]], table) < 0.5 < 2 < consistency(units, phones[[2, 8]], table)
 
 

@@ -46,10 +46,8 @@ def test_errors_ignore_case_and_punctuation_and_mandarin_has_no_words():
 
 def test_intervals_resample_whole_sentences():
     values = [(value, 1) for value in np.random.default_rng(0).normal(3, 1, 100)]
-    alone, twice = (
-        estimate(values, [f"{i:02}" for i in range(100)]),
-        estimate(values * 2, [f"{i:02}" for i in range(100)] * 2),
-    )
+    alone = estimate(values, [f"{i:02}" for i in range(100)])
+    twice = estimate(values * 2, [f"{i:02}" for i in range(100)] * 2)
     assert alone.high - alone.low == pytest.approx(2 * 1.96 / 10, rel=0.15)
     assert (twice.low, twice.high) == pytest.approx((alone.low, alone.high))
 
@@ -77,7 +75,8 @@ def test_bundles_are_compared_in_json_and_html(simulated, tmp_path):
 @pytest.fixture
 def gaddy_layout(simulated, tmp_path):
     voiced, silent = (tmp_path / f"gaddy/emg_data/{kind}_parallel_data/5-4" for kind in ("voiced", "silent"))
-    for folder in (voiced, silent, grids := tmp_path / "gaddy/text_alignments/5-4"):
+    grids = tmp_path / "gaddy/text_alignments/5-4"
+    for folder in (voiced, silent, grids):
         folder.mkdir(parents=True)
     for n, row in enumerate(Corpus.read(simulated).utterances):
         emg = np.load(simulated / row.emg).astype(float)

@@ -123,7 +123,8 @@ def test_two_processes_give_the_weights_of_one_and_survive_a_kill(simulated, rec
 
 
 def test_fine_tuning_starts_from_the_checkpoint(simulated, tmp_path):
-    (initial := small_checkpoint("cgs-ets-causal")).save(tmp_path / "start.pt")
+    initial = small_checkpoint("cgs-ets-causal")
+    initial.save(tmp_path / "start.pt")
     (tmp_path / "recipe.toml").write_text('base = "fine-tune"\nepochs = 1\nlearning_rate = 1e-7')
     succeeds(
         main,

@@ -19,7 +19,8 @@ from emg2speech_training.recipe import load_recipe
 from tests.engines.definitions import scan_case
 from tests.support import small_encoder
 
-PAPER, CPU = load_recipe("cgs-ets"), torch.device("cpu")
+PAPER = load_recipe("cgs-ets")
+CPU = torch.device("cpu")
 NOISE = np.random.default_rng(0).standard_normal(8192)
 
 
@@ -27,7 +28,8 @@ NOISE = np.random.default_rng(0).standard_normal(8192)
 def nolds():
     """Its estimators alone: the package's sample data does not load on Python 3.11."""
     spec = spec_from_file_location("nolds_measures", Path(find_spec("nolds").origin).with_name("measures.py"))
-    spec.loader.exec_module(module := module_from_spec(spec))
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
     return module
 
 
@@ -66,7 +68,8 @@ def test_agreement_with_nolds(nolds):
 
 @pytest.mark.parametrize("statistic", [dfa_exponents, lyapunov_exponent])
 def test_padding_changes_nothing(statistic):
-    x, lengths = torch.tensor(NOISE[:1800]).view(3, 120, 5), torch.tensor([120, 47, 5])
+    x = torch.tensor(NOISE[:1800]).view(3, 120, 5)
+    lengths = torch.tensor([120, 47, 5])
     values, defined = statistic(x, lengths)
     assert defined.tolist() == [True, True, False]
     torch.testing.assert_close(values[1], statistic(x[1:2, :47], lengths[1:2])[0][0])
@@ -81,7 +84,9 @@ def test_warping_equals_the_textbook(shapes):
         total[0, 0] = 0
         for i, j in np.ndindex(rows, columns):
             total[i + 1, j + 1] = cost[i, j] + min(total[i, j], total[i, j + 1], total[i + 1, j])
-        first, (i, j) = {}, (rows, columns)
+        first = {}
+        i = rows
+        j = columns
         while i:
             first[i - 1] = j - 1
             i, j = min((i - 1, j - 1), (i - 1, j), (i, j - 1), key=total.__getitem__)
@@ -96,7 +101,8 @@ def test_losses_are_means_over_real_frames():
     encoder = small_encoder("cgs-ets")
     for head in (encoder.mel_head, encoder.phone_head):
         torch.nn.init.zeros_(head.weight), torch.nn.init.zeros_(head.bias)
-    mean, std = encoder.mel_mean.numpy(), encoder.mel_std.item()
+    mean = encoder.mel_mean.numpy()
+    std = encoder.mel_std.item()
     examples = [example(np.ones((n, 8, 8)), np.tile(mean + k * std, (n, 1)), phone=5) for n, k in ((1, 5), (4, 1))]
     losses = Objective(encoder, PAPER)(pack(examples, 3, CPU))
     assert {k: v.item() for k, v in losses.items()} == pytest.approx(
@@ -105,7 +111,8 @@ def test_losses_are_means_over_real_frames():
 
 
 def test_a_silent_utterance_may_run_at_its_own_pace():
-    encoder, emg = small_encoder("cgs-ets"), 3 * NOISE[:2560].reshape(40, 8, 8)
+    encoder = small_encoder("cgs-ets")
+    emg = 3 * NOISE[:2560].reshape(40, 8, 8)
     slower = np.repeat(reference(encoder, np.float32(emg)), np.arange(40) % 3 + 1, axis=0)
     losses = Objective(encoder, PAPER)(pack([example(emg, slower, silent=True)], 99, CPU)._replace(with_chaos=True))
     assert {name: loss.item() for name, loss in losses.items()} == pytest.approx(dict.fromkeys(losses, 0), abs=0.01)

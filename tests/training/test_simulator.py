@@ -42,9 +42,11 @@ def test_the_demo_follows_sentences_that_it_never_heard(simulated, demo):
 def test_the_demo_does_not_lag_the_speech(simulated, demo):
     def spectra(samples):
         power = np.abs(signal.stft(samples, nperseg=256, noverlap=256 - 22)[2][:90]) ** 2
-        return (levels := np.log(power.reshape(15, 6, -1).sum(axis=1) + 1e-8)) - levels.mean(axis=1, keepdims=True)
+        levels = np.log(power.reshape(15, 6, -1).sum(axis=1) + 1e-8)
+        return levels - levels.mean(axis=1, keepdims=True)
 
-    lags_ms, scores = np.arange(-60, 61), 0
+    lags_ms = np.arange(-60, 61)
+    scores = 0
     for row in Corpus.read(simulated).utterances:
         ours = spectra(demo.synthesize(simulated / row.emg).samples)
         theirs = spectra(soundfile.read(simulated / row.audio)[0])[:, : ours.shape[1]]

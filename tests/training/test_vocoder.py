@@ -22,7 +22,9 @@ from tests.support import fails, small_checkpoint, snr_db, succeeds
 
 
 def test_it_needs_a_twentieth_of_v1s_operations_and_no_look_ahead():
-    light, log_mel, operations = LightVocoder(LightVocoderConfig()), synthetic_mel(30), []
+    light = LightVocoder(LightVocoderConfig())
+    log_mel = synthetic_mel(30)
+    operations = []
     for model in (light, HifiGan(V1)):
         with FlopCounterMode(display=False) as counter:
             reference(model, log_mel)
@@ -44,7 +46,8 @@ def test_training_learns_resumes_and_streams(simulated, tmp_path, monkeypatch, h
             raise KeyboardInterrupt
 
     monkeypatch.setattr(vocoder_trainer, "_ROUND_STEPS", 6)
-    small_checkpoint("cgs-ets-causal").save(encoder := tmp_path / "encoder.pt")
+    encoder = tmp_path / "encoder.pt"
+    small_checkpoint("cgs-ets-causal").save(encoder)
     with pytest.raises(KeyboardInterrupt):
         vocoder_trainer.fit_vocoder(
             Corpus.read(simulated), tmp_path / "broken", steps=12, encoder=encoder, log=interrupt
@@ -68,11 +71,12 @@ def test_training_learns_resumes_and_streams(simulated, tmp_path, monkeypatch, h
     fails(main, "vocoder", simulated, "-o", tmp_path / "whole", "--steps", 13, saying="another recipe")
 
 
-def test_hifigan_is_fine_tuned_against_its_discriminators(simulated, data, tmp_path, monkeypatch):
+def test_hifigan_is_fine_tuned_against_its_discriminators(simulated, published, tmp_path, monkeypatch):
     for name, value in {"rows": 1, "predicted_rows": 1, "row_frames": 8}.items():
         monkeypatch.setattr(HifiGanTrainee, name, value)
-    small_checkpoint().save(encoder := tmp_path / "encoder.pt")
-    start = data / "reference" / "hifigan-v3/checkpoint"
+    encoder = tmp_path / "encoder.pt"
+    small_checkpoint().save(encoder)
+    start = published / "hifigan-v1/checkpoint"
     arguments = ["vocoder", simulated, "-o", tmp_path / "run", "--steps", 1, "--encoder", encoder, "--hifigan", start]
     succeeds(main, *arguments)
     before, after = (load_vocoder(path).conv_post.weight for path in (start, tmp_path / "run/vocoder.pt"))

@@ -62,7 +62,8 @@ def decoder(corpus: Path, output: Path, encoder: Path, recipe: str, split_file: 
     from emg2speech_training.corpora.detect import open_corpus
     from emg2speech_training.recipe import DecoderRecipe, load_recipe
 
-    if not isinstance(settings := load_recipe(recipe, "unit-decoder"), DecoderRecipe):
+    settings = load_recipe(recipe, "unit-decoder")
+    if not isinstance(settings, DecoderRecipe):
         raise click.ClickException(f"The recipe {recipe} is for an encoder. Give it to fit.")
     path = trainer.fit(open_corpus(corpus, split_file), settings, output, initial=encoder, log=log)
     log(f"Done. Next: emg2speech-export {shlex.quote(str(encoder))} -o BUNDLE --unit-decoder {shlex.quote(str(path))}")
@@ -125,7 +126,8 @@ def evaluate(
     opened = open_corpus(corpus, split_file)
     in_split = [row for row in opened.utterances if row.split == split]
     mode = mode or ("silent" if any(row.mode == "silent" for row in in_split) else "voiced")
-    if not (rows := [row for row in in_split if row.mode == mode]):
+    rows = [row for row in in_split if row.mode == mode]
+    if not rows:
         raise CorpusError(f"{corpus} has no {mode} rows in the {split} split. Give another --split or --mode.")
     speaks = "audio" in {Bundle.open(bundle).manifest.stages[-1].output for bundle in bundles}
     recorded = recorded_speech(opened, rows) if speaks else []

@@ -14,7 +14,9 @@ def warp(costs: Tensor, target_lengths: Tensor, source_lengths: Tensor) -> Tenso
     """
     costs = costs.double()
     walked = costs.cumsum(2)
-    total, entries, diagonals = torch.full_like(costs[:, 0], torch.inf), [], []
+    total = torch.full_like(costs[:, 0], torch.inf)
+    entries = []
+    diagonals = []
     # A path enters a row from above and then only moves right, so each row is one running minimum.
     for row in range(costs.shape[1]):
         diagonal = functional.pad(total[:, :-1], (1, 0), value=torch.inf if row else 0)
@@ -22,9 +24,11 @@ def warp(costs: Tensor, target_lengths: Tensor, source_lengths: Tensor) -> Tenso
         cheapest, entry = (torch.minimum(diagonal, total) + costs[:, row] - walked[:, row]).cummin(1)
         total = cheapest + walked[:, row]
         entries.append(entry)
-    column, path = source_lengths[:, None] - 1, []
+    column = source_lengths[:, None] - 1
+    path = []
     for row in reversed(range(costs.shape[1])):
-        path.append(entry := entries[row].gather(1, column))
+        entry = entries[row].gather(1, column)
+        path.append(entry)
         above = (entry - diagonals[row].gather(1, entry).long()).clamp(min=0)
         column = above.where(row < target_lengths[:, None], column)
     return torch.cat(path[::-1], dim=1)

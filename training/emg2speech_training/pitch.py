@@ -6,7 +6,8 @@ import parselmouth
 from emg2speech import mel
 from emg2speech.arrays import Float32
 
-_FLOOR_HZ, _CEILING_HZ = 70, 500
+_FLOOR_HZ = 70
+_CEILING_HZ = 500
 
 
 def track_pitch(samples: Float32) -> Float32:

@@ -113,7 +113,8 @@ def recipe_from(settings: dict[str, Any]) -> AnyRecipe:
 
 def _settings(path: Path, default_base: str | None) -> dict[str, Any]:
     settings = tomllib.loads(path.read_text("utf-8-sig"))
-    if (name := settings.pop("base", default_base)) is None:
+    name = settings.pop("base", default_base)
+    if name is None:
         return settings
     base = _settings(_pick(_PACKAGED, name, "base"), None)
     if isinstance(settings.get("model"), dict) and "family" in settings["model"]:

@@ -43,7 +43,8 @@ def fit(
             raise TrainingError(f"{run} has a best.pt but no last.pt to resume from. Name a new folder.")
         with place.first_goes_first():
             task = _task(corpus, recipe, initial, run, saved)
-        checkpoint, objective = task.checkpoint, task.objective.to(place.device)
+        checkpoint = task.checkpoint
+        objective = task.objective.to(place.device)
         model = DistributedDataParallel(objective) if place.count > 1 else objective
         trainer = _Trainer(model, _optimizer(objective, recipe), task, recipe, place)
         state: dict[str, Any] = saved["training"] if saved else {"epochs": 0, "best": math.inf}
@@ -65,9 +66,11 @@ def fit(
         )
         with SummaryWriter(run / "curves", purge_step=state["epochs"] + 1) as curves:
             for epoch in range(state["epochs"], recipe.epochs):
-                started, losses = time.monotonic(), {"training": trainer.train(epoch)}
+                started = time.monotonic()
+                losses = {"training": trainer.train(epoch)}
                 losses["validation"] = scores = _validate(task, place.device)
-                if (score := sum(scores.values())) < state["best"]:
+                score = sum(scores.values())
+                if score < state["best"]:
                     checkpoint.save(run / "best.pt")
                 state |= {"epochs": epoch + 1, "best": min(score, state["best"])}
                 save_last()
@@ -108,16 +111,20 @@ class _Trainer:
         A step is a fixed number of shards, each with its own seed and its own batch statistics. So its
         gradient is the same however many processes share them, and after a resume.
         """
-        recipe, place, task = self.recipe, self.place, self.task
+        recipe = self.recipe
+        place = self.place
+        task = self.task
         rng = np.random.default_rng([recipe.seed, epoch])
         order = [task.training[index] for index in rng.permutation(len(task.training))]
         shards = task.shards(order, recipe.batch_frames // recipe.shards, rng)
-        steps, totals = math.ceil(len(shards) / recipe.shards), Counter[str]()
+        steps = math.ceil(len(shards) / recipe.shards)
+        totals = Counter[str]()
         self.model.train()
         for step in tqdm(range(steps), unit="batch", leave=False, disable=bool(place.rank) or None):
             numbers = range(step * recipe.shards, (step + 1) * recipe.shards)
             frames = {n: sum(map(task.weight, shards[n % len(shards)])) for n in numbers}
-            for number in (own := numbers[place.rank :: place.count]):
+            own = numbers[place.rank :: place.count]
+            for number in own:
                 # DistributedDataParallel averages over processes, once, after the last shard.
                 with self.model.no_sync() if place.count > 1 and number != own[-1] else nullcontext():  # type: ignore[operator]
                     losses = self._losses(shards[number % len(shards)], epoch, number)
@@ -151,7 +158,8 @@ def _optimizer(model: nn.Module, recipe: AnyRecipe) -> torch.optim.Optimizer:
 @torch.no_grad()
 def _validate(task: Task, device: torch.device) -> dict[str, float]:
     task.objective.eval()
-    totals, weight = Counter[str](), sum(map(task.weight, task.validation))
+    totals = Counter[str]()
+    weight = sum(map(task.weight, task.validation))
     for item in task.validation:
         losses = task.objective(task.batch([item], None, np.random.default_rng(0), device))
         totals.update({name: loss.item() * task.weight(item) / weight for name, loss in losses.items()})

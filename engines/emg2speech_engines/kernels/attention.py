@@ -49,9 +49,14 @@ def windowed_attention(
     PART: tl.constexpr,
 ) -> None:
     """A program owns BLOCK queries of one head, and visits only the keys in their windows."""
-    first, head, row = tl.program_id(0) * BLOCK, tl.program_id(1), tl.program_id(2).to(tl.int64)
-    lane, feature, keys = tl.arange(0, BLOCK), tl.arange(0, BLOCK_D), time + WINDOW - 1
-    own, is_own = ((row * time + first + lane)[:, None] * HEADS + head) * SIZE, (first + lane < time)[:, None]
+    first = tl.program_id(0) * BLOCK
+    head = tl.program_id(1)
+    row = tl.program_id(2).to(tl.int64)
+    lane = tl.arange(0, BLOCK)
+    feature = tl.arange(0, BLOCK_D)
+    keys = time + WINDOW - 1
+    own = ((row * time + first + lane)[:, None] * HEADS + head) * SIZE
+    is_own = (first + lane < time)[:, None]
     diagonal = lane[None, :] - lane[:, None]
 
     largest = tl.full((BLOCK,), -1e30, tl.float32)
@@ -59,14 +64,16 @@ def windowed_attention(
     mixed = tl.zeros((BLOCK, BLOCK_D), tl.float32)
     earlier = tl.zeros((BLOCK, BLOCK), tl.float32)
     for offset in tl.range(0, WINDOW + BLOCK - 1, BLOCK, num_stages=1):
-        key, distance = first + offset + lane, offset + lane
+        key = first + offset + lane
+        distance = offset + lane
         theirs = ((row * keys + key)[:, None] * GROUPS + head // (HEADS // GROUPS)) * SIZE
         entries = (head * WINDOW + distance)[:, None] * SIZE
         v = tl.load(v_ptr + theirs + feature, (key < keys)[:, None] & (feature < SIZE), 0)
         valid = tl.load(mask_ptr + row * keys + key, key < keys, 0) != 0
 
         # tf32x3 keeps fp32 inputs on the tensor cores at nearly full precision. It does not affect fp16.
-        content, current = tl.zeros((BLOCK, BLOCK), tl.float32), tl.zeros((BLOCK, BLOCK), tl.float32)
+        content = tl.zeros((BLOCK, BLOCK), tl.float32)
+        current = tl.zeros((BLOCK, BLOCK), tl.float32)
         for start in tl.range(0, SIZE, PART, num_stages=1):
             part = start + tl.arange(0, PART)
             q = tl.load(q_ptr + own + part, is_own & (part < SIZE), 0)

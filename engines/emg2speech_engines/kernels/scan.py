@@ -58,18 +58,23 @@ def selective_scan(
 ) -> None:
     """A program owns a few channels. It scans BLOCK_T steps in parallel, so it seldom waits for memory."""
     row = tl.program_id(1).to(tl.int64)
-    steps, n = tl.arange(0, BLOCK_T), tl.arange(0, BLOCK_N)
+    steps = tl.arange(0, BLOCK_T)
+    n = tl.arange(0, BLOCK_N)
     channel = tl.program_id(0) * BLOCK_D + tl.arange(0, BLOCK_D)
-    cell, is_cell = n[:, None] * INNER + channel, (n < STATES)[:, None] & (channel < INNER)
+    cell = n[:, None] * INNER + channel
+    is_cell = (n < STATES)[:, None] & (channel < INNER)
     a = tl.load(a_ptr + cell, is_cell, 0).to(tl.float32)
     d = tl.load(d_ptr + channel, channel < INNER, 0).to(tl.float32)
     state = tl.load(state_ptr + row * STATES * INNER + cell, is_cell, 0).to(tl.float32)
 
     start = 0
     while start < time:  # Triton 3.6's interpreter cannot loop over range(time).
-        frame, is_frame = (row * time + start + steps)[:, None], (start + steps < time)[:, None]
-        wide, is_wide = frame * INNER + channel, is_frame & (channel < INNER)
-        narrow, is_narrow = frame * STATES + n, is_frame & (n < STATES)
+        frame = (row * time + start + steps)[:, None]
+        is_frame = (start + steps < time)[:, None]
+        wide = frame * INNER + channel
+        is_wide = is_frame & (channel < INNER)
+        narrow = frame * STATES + n
+        is_narrow = is_frame & (n < STATES)
         x = tl.load(x_ptr + wide, is_wide, 0).to(tl.float32)
         dt = tl.load(dt_ptr + wide, is_wide, 0).to(tl.float32)
         z = tl.load(z_ptr + wide, is_wide, 0).to(tl.float32)

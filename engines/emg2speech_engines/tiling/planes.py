@@ -10,11 +10,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx
 
+from emg2speech_engines.arithmetic import ceil_div
 from emg2speech_engines.graph import INPUT, OUTPUT, GraphError
 from emg2speech_engines.nodes import Nodes, Operand, attributes_of
 from emg2speech_engines.tiling.transforms import transform
 
-_TIME_OUTPUTS, _MOST_BIN_OUTPUTS = 4, 5  # Of a tile. Larger ones lose too much precision in two dimensions.
+# Of a tile. Larger ones lose too much precision in two dimensions.
+_TIME_OUTPUTS = 4
+_MOST_BIN_OUTPUTS = 5
 # ONNX Runtime packs one constant matrix once, but a stack of them on every call. With so many channels, that matters.
 _FEWEST_UNSTACKED = 256
 
@@ -32,11 +35,13 @@ class _Image:
 
 def tiled_planes(model: onnx.ModelProto) -> onnx.ModelProto:
     """`model` takes (1, time, channels, bins). What follows its mean over bins is left as it is."""
-    op, graph = Nodes("t"), model.graph
+    op = Nodes("t")
+    graph = model.graph
     shapes = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
     _, _, channels, bins = (dimension.dim_value for dimension in graph.input[0].type.tensor_type.shape.dim)
     first = op("Transpose", op("Squeeze", INPUT, 0), perm=[0, 2, 1])
-    images, rest = {INPUT: _Image(first, op("Shape", first, end=1), bins, channels)}, []
+    images = {INPUT: _Image(first, op("Shape", first, end=1), bins, channels)}
+    rest = []
     for node in graph.node:
         operands = [images[name] for name in node.input[: 1 if node.op_type == "Reshape" else 2] if name in images]
         if not operands:
@@ -46,7 +51,8 @@ def tiled_planes(model: onnx.ModelProto) -> onnx.ModelProto:
             rest.append(onnx.helper.make_node("Identity", [mean], node.output))
         elif node.op_type != "Shape":
             images[node.output[0]] = _translate(op, node, operands, shapes)
-    nodes, used = [], {OUTPUT}
+    nodes = []
+    used = {OUTPUT}
     for node in reversed([*op.nodes, *rest]):
         if used.intersection(node.output):
             nodes.append(node)
@@ -93,9 +99,12 @@ def _normalised(op: Nodes, x: _Image, groups: int, epsilon: float) -> _Image:
 
 
 def _convolve(op: Nodes, x: _Image, node: onnx.NodeProto, shape: tuple[int, ...]) -> _Image:
-    (channels, _, *kernel), attributes = shape, attributes_of(node)
-    strides, pads = attributes["strides"], attributes["pads"]
-    time, bins = _ceiling(op, x.time, strides[0]), -(-x.bins // strides[1])
+    (channels, _, *kernel) = shape
+    attributes = attributes_of(node)
+    strides = attributes["strides"]
+    pads = attributes["pads"]
+    time = _ceiling(op, x.time, strides[0])
+    bins = ceil_div(x.bins, strides[1])
     if strides == [1, 1] and kernel == [3, 3]:
         return _Image(_in_tiles(op, x, node.input[1], channels), time, bins, channels)
     patches = _patches(op, x, (time, bins), strides, kernel, pads, [0, 2, 1, 3])
@@ -105,8 +114,9 @@ def _convolve(op: Nodes, x: _Image, node: onnx.NodeProto, shape: tuple[int, ...]
 
 
 def _in_tiles(op: Nodes, x: _Image, taps: str, channels: int) -> str:
-    across = -(-x.bins // _MOST_BIN_OUTPUTS)
-    outputs, down = (_TIME_OUTPUTS, -(-x.bins // across)), _ceiling(op, x.time, _TIME_OUTPUTS)
+    across = ceil_div(x.bins, _MOST_BIN_OUTPUTS)
+    outputs = (_TIME_OUTPUTS, ceil_div(x.bins, across))
+    down = _ceiling(op, x.time, _TIME_OUTPUTS)
     inputs = [size + 2 for size in outputs]
     in_time, in_bins = (transform(size, 3) for size in inputs)
     products = math.prod(inputs)

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 import onnx
 
+from emg2speech_engines.arithmetic import ceil_div
 from emg2speech_engines.graph import INPUT, KEEP, OUTPUT, TIME, GraphError
 from emg2speech_engines.nodes import Nodes, attributes_of
 from emg2speech_engines.tiling import signals
@@ -25,7 +26,8 @@ _LARGEST_DIRECT = 450
 def tiled(model: onnx.ModelProto, *, block_frames: int, bf16: bool = False) -> onnx.ModelProto:
     """`model` maps (batch, time, features) and a mask to one channel of samples, as (batch, time, hop)."""
     rewriter = _Rewriter(model.graph, block_frames, bf16)
-    op, float32 = rewriter.op, onnx.TensorProto.FLOAT
+    op = rewriter.op
+    float32 = onnx.TensorProto.FLOAT
     audio = signals.as_signal(op, rewriter.run())
     samples = signals.in_order(op, audio, rewriter.wanted(audio.span.rate, 0))
     last = onnx.helper.make_node("Reshape", [samples, op.vector(1, -1, audio.span.rate)], [OUTPUT])
@@ -47,7 +49,9 @@ class _Rewriter:
     def __init__(self, graph: onnx.GraphProto, block_frames: int, bf16: bool) -> None:
         self.op = Nodes("t")
         self.features = graph.input[0].type.tensor_type.shape.dim[2].dim_value
-        self._graph, self._block_frames, self._bf16 = graph, block_frames, bf16
+        self._graph = graph
+        self._block_frames = block_frames
+        self._bf16 = bf16
         self._shapes = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
         span = Span(1, 0, self.op("Shape", INPUT, start=1, end=2))
         self._input = signals.from_rows(self.op, INPUT, self.features, span)
@@ -73,7 +77,8 @@ class _Rewriter:
         return Span(rate, op("Min", op("Max", op("Sub", first, margin), 0), op("Sub", total, length)), length)
 
     def _translate(self, node: onnx.NodeProto, operands: list[Signal | Image]) -> Signal | Image:
-        op, x = self.op, operands[0]
+        op = self.op
+        x = operands[0]
         match node.op_type, len(operands):
             case "Conv", 1:
                 return self._convolve(node, x)
@@ -92,7 +97,8 @@ class _Rewriter:
 
     def _add(self, *terms: Signal | Image) -> Signal | Image:
         """In the layout of the last term, which a convolution has just left."""
-        op, like = self.op, terms[-1]
+        op = self.op
+        like = terms[-1]
         if isinstance(like, Image) or not like.tiling:
             images = [signals.as_image(op, term) for term in terms]
             return replace(images[-1], values=op("Add", *(image.values for image in images)))
@@ -101,8 +107,12 @@ class _Rewriter:
         )
 
     def _convolve(self, node: onnx.NodeProto, x: Signal | Image) -> Signal | Image:
-        op, attributes, (channels, _, kernel) = self.op, attributes_of(node), self._shapes[node.input[1]]
-        (dilation,), (left, right), bias = attributes["dilations"], attributes["pads"], self._bias(node, channels)
+        op = self.op
+        attributes = attributes_of(node)
+        (channels, _, kernel) = self._shapes[node.input[1]]
+        (dilation,) = attributes["dilations"]
+        (left, right) = attributes["pads"]
+        bias = self._bias(node, channels)
         direct = partial(op, "Conv", dilations=[1, dilation], pads=[0, left, 0, right])
         taps = op("Unsqueeze", node.input[1], 2)
         if self._bf16 and x is self._input:
@@ -114,23 +124,27 @@ class _Rewriter:
         if kernel * min(x.channels, channels) <= _LARGEST_DIRECT:
             return Image(direct(signals.as_image(op, x).values, taps, bias), channels, x.span)
         transform = cheapest(kernel, x.channels, channels, self._block_frames * x.span.rate, dft=self._bf16)
-        tiling, x = Tiling(x.span, len(transform.back), dilation), signals.as_signal(op, x)
+        tiling = Tiling(x.span, len(transform.back), dilation)
+        x = signals.as_signal(op, x)
         return signals.convolve(
             op, x, node.input[1], bias, tiling, transform, left=left, channels=channels, zero=self._zero
         )
 
     def _upsample(self, node: onnx.NodeProto, x: Signal) -> Signal:
         """A transposed convolution is a short ordinary one whose output channels are `stride` phases."""
-        op, attributes = self.op, attributes_of(node)
+        op = self.op
+        attributes = attributes_of(node)
         _, channels, kernel = self._shapes[node.input[1]]
-        stride, padding = attributes["strides"][0], attributes["pads"][0]
-        count = -(-kernel // stride)
+        stride = attributes["strides"][0]
+        padding = attributes["pads"][0]
+        count = ceil_div(kernel, stride)
         weights = op.reshape(op("Pad", node.input[1], [0, 0, 0, 0, 0, -kernel % stride]), 0, 0, count, stride)
         taps = op.reshape(op("Transpose", weights, perm=[3, 1, 0, 2]), -1, x.channels, count)
 
         span = self.wanted(x.span.rate * stride, self._margins[node.output[0]])
         unpadded = op("Add", span.start, padding)
-        first, skipped = op("Div", unpadded, stride), op("Mod", unpadded, stride)
+        first = op("Div", unpadded, stride)
+        skipped = op("Mod", unpadded, stride)
         length = op("Div", op("Add", span.length, 2 * (stride - 1)), stride)  # Whatever is skipped.
         transform = cheapest(count, x.channels, stride * channels, self._block_frames * x.span.rate, dft=self._bf16)
         transform = replace(transform, kernel=transform.kernel[:, ::-1])  # Its taps run backward in time.
@@ -152,7 +166,7 @@ class _Rewriter:
             margin = margins[node.output[0]]
             if node.op_type in ("Conv", "ConvTranspose"):
                 attributes = attributes_of(node)
-                margin = -(-(margin + max(attributes["pads"])) // attributes["strides"][0])
+                margin = ceil_div(margin + max(attributes["pads"]), attributes["strides"][0])
             for name in node.input:
                 margins[name] = max(margins[name], margin)
         return margins

@@ -139,7 +139,8 @@ def _rows_of(op: Nodes, x: Signal, start: Operand, length: Operand) -> str:
 
 def _gather(op: Nodes, x: Signal, tiling: Tiling, inputs: int, left: int) -> str:
     """(inputs, tiles + 1, channels)"""
-    groups, dilation = _groups(op, tiling), tiling.dilation
+    groups = _groups(op, tiling)
+    dilation = tiling.dilation
     size = tiling.outputs * dilation
     length = op("Add", op("Mul", groups, size), (inputs - tiling.outputs) * dilation)
     rows = _rows_of(op, x, op("Sub", tiling.span.start, left), length)

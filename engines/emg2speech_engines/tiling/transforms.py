@@ -49,8 +49,11 @@ def transform(inputs: int, taps: int, *, dft: bool = False) -> Transform:
         ]
         return np.array(rows, np.complex128)
 
-    forward, kernel, back = np.linalg.inv(powers(inputs)).T, powers(taps), powers(inputs - taps + 1)
-    r, c = slice(len(real)), slice(len(real), len(real) + pairs)
+    forward = np.linalg.inv(powers(inputs)).T
+    kernel = powers(taps)
+    back = powers(inputs - taps + 1)
+    r = slice(len(real))
+    c = slice(len(real), len(real) + pairs)
     # (a + ib)(c + id) from the products (a + b)c, a(d - c) and b(c + d). The conjugate doubles the real part.
     forward_rows = [forward[r].real, forward[c].real + forward[c].imag, forward[c].real, forward[c].imag]
     kernel_rows = [
@@ -73,7 +76,8 @@ def cheapest(taps: int, in_channels: int, out_channels: int, samples: int, *, df
     """The best tile size for blocks of about `samples`. It does not depend on the exporting machine."""
 
     def cost(option: Transform) -> float:
-        (products, inputs), outputs = option.forward.shape, len(option.back)
+        (products, inputs) = option.forward.shape
+        outputs = len(option.back)
         weights = in_channels * out_channels
         transforms = _TRANSFORM_COST * (inputs * in_channels + outputs * out_channels)
         tile = weights + transforms + _ACTIVATION_COST * (in_channels + out_channels)

@@ -41,7 +41,8 @@ class Vocabulary:
         return _FILES
 
     def _entries(self, words: dict[str, str], phones: Sequence[str]) -> list[str]:
-        entries, known = dict[str, None](), {phone.casefold(): phone for phone in phones}
+        entries = dict[str, None]()
+        known = {phone.casefold(): phone for phone in phones}
         for number, line in enumerate(self.dictionary.read_text("utf-8-sig").splitlines(), 1):
             word, *spelling = line.partition(" #")[0].casefold().split() or [""]
             word = re.sub(r"\(\d+\)$", "", word)
@@ -54,7 +55,8 @@ class Vocabulary:
 
 
 def _words_of(arpa: Path) -> dict[str, str]:
-    words, section = {}, ""
+    words = {}
+    section = ""
     with arpa.open(encoding="utf-8-sig") as file:
         for cells in filter(None, map(str.split, file)):
             if cells[0].startswith("\\"):

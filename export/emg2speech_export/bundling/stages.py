@@ -126,13 +126,16 @@ def write_graphs(stage: Stage, model: nn.Module, frame_shape: tuple[int, ...], f
     for form in stage.forms:
         module = flat.StreamStep(model, frame_shape) if isinstance(form, Stateful) else flat.PlainPass(model)
         graphs[form.portable.file] = trace(module, frame_shape, whole=isinstance(form, Whole))
-    if single := stage.find(SinglePass):
+    single = stage.find(SinglePass)
+    if single:
         graphs[single.file] = trace(flat.PlainPass(model), frame_shape)
-    if fast := stage.find(Tiled):
+    fast = stage.find(Tiled)
+    if fast:
         plain = graphs[stage.portable.file]
         graphs[fast.file] = (
             tiled_planes(plain) if isinstance(stage, Whole) else tiled(plain, block_frames=stage.block_frames)
         )
-    if isinstance(stage, Windowed) and (rounded := stage.find(TiledBf16)):
+    rounded = stage.find(TiledBf16)
+    if rounded and isinstance(stage, Windowed):
         graphs[rounded.file] = tiled(graphs[stage.portable.file], block_frames=stage.block_frames, bf16=True)
     save_sharing_weights(graphs, folder, f"{stage.name}.weights")

@@ -16,7 +16,8 @@ from emg2speech_export.models import tacotron
 from emg2speech_export.models.flat import PlainPass, StreamStep
 
 _RESULT = "result"  # A length other than the input's.
-_TRACED_BATCH, _TRACED_FRAMES = 2, 19
+_TRACED_BATCH = 2
+_TRACED_FRAMES = 19
 _TRACED_WHOLE_FRAMES = 99  # No reduction in time may bring it to 1, which the exporter would take for fixed.
 
 
@@ -42,12 +43,15 @@ def trace(module: PlainPass | StreamStep, frame_shape: tuple[int, ...], *, whole
 
 def trace_decoder(step: tacotron.DecoderStep) -> onnx.ModelProto:
     """Tacotron's step as the body of one `Loop`, which runs until its gate or its limit."""
-    config, state, op = step.config, torch.zeros(1, sum(step.sizes)), Nodes("loop")
+    config = step.config
+    state = torch.zeros(1, sum(step.sizes))
+    op = Nodes("loop")
     memory = torch.zeros(1, _TRACED_FRAMES, config.encoder_embedding_dim + config.attention_dim)
     inputs = {"index": torch.tensor(0), STATE: state, "weights": torch.zeros(1, 2, _TRACED_FRAMES), INPUT: memory}
     free_axes = {"index": (), STATE: (), "weights": (2,), INPUT: (1,)}
     model = export_graph(step, inputs, free_axes, ["going", NEXT_STATE, "next_weights", "frame"])
-    (index, *carried, given), graph = model.graph.input, model.graph
+    (index, *carried, given) = model.graph.input
+    graph = model.graph
     going = onnx.helper.make_tensor_value_info("was_going", onnx.TensorProto.BOOL, [])
     body = onnx.helper.make_graph(graph.node, "step", [index, going, *carried], graph.output)
 

@@ -32,7 +32,8 @@ def from_state_dict(state: dict[str, Any], path: Path) -> CtcCheckpoint:
         for name, tensor in renamed(state, _RENAMES).items()
     }
     try:
-        rows, (size, inputs) = len(weights["norm.weight"]), weights["projection.weight"].shape
+        rows = len(weights["norm.weight"])
+        (size, inputs) = weights["projection.weight"].shape
         channels, _, _, kernel = weights["blocks.0.conv.weight"].shape
         config = TdsConfig(
             rows=rows,

@@ -44,7 +44,8 @@ def _without_weight_norm(state: dict[str, Any]) -> dict[str, Any]:
     """A pair that does not fit is left as it is, to be reported as not part of the model."""
     weights = {str(name): value for name, value in state.items()}
     for name in [name.removesuffix("_v") for name in weights if name.endswith(".weight_v")]:
-        gain, direction = weights.get(f"{name}_g"), weights[f"{name}_v"]
+        gain = weights.get(f"{name}_g")
+        direction = weights[f"{name}_v"]
         if isinstance(gain, Tensor) and isinstance(direction, Tensor) and direction.ndim == 3:
             norm = direction.float().norm(dim=(1, 2), keepdim=True)
             if gain.shape == norm.shape:

@@ -152,7 +152,8 @@ def _save(
 
 
 def _parse(content: dict[str, Any], kind: type[_Kind], path: Path) -> tuple[_Kind, dict[str, Any], dict[str, Tensor]]:
-    if (version := content.get(VERSION_KEY)) not in range(1, FORMAT_VERSION + 1):
+    version = content.get(VERSION_KEY)
+    if version not in range(1, FORMAT_VERSION + 1):
         raise CheckpointError(
             f"{path} has checkpoint format {version}, but this release reads up to {FORMAT_VERSION}. "
             "Upgrade emg2speech."

@@ -22,7 +22,8 @@ def unpickle(path: Path, classes: Mapping[str, type] | None = None) -> Any:
 
     class Unpickler(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
-            if found := allowed.get(f"{module.replace('._core', '.core')}.{name}"):
+            found = allowed.get(f"{module.replace('._core', '.core')}.{name}")
+            if found:
                 return found
             raise pickle.UnpicklingError(f"it names {module}.{name}, which could run code")
 

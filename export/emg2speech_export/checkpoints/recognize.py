@@ -53,6 +53,7 @@ def load_vocoder(path: Path) -> HifiGan | LightVocoder:
     content = load_dict(path)
     if VERSION_KEY in content:
         return own.vocoder_from_dict(content, path)
-    if not isinstance(generator := content.get("generator"), dict):
+    generator = content.get("generator")
+    if not isinstance(generator, dict):
         raise CheckpointError(f"{path} is not a vocoder: neither a HiFi-GAN 'generator' nor from emg2speech-train.")
     return hifigan_from_dict(generator, path)

@@ -45,7 +45,8 @@ def load_dict(path: Path, *, with_settings_object: bool = False) -> dict[str, An
 
 def save_dict(content: dict[str, Any], path: Path) -> None:
     # torch.save reports a full disk as a failed assertion, so Python does the writing.
-    torch.save(content, buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
     with replacing(path) as draft:
         draft.write_bytes(buffer.getbuffer())
 
@@ -64,7 +65,8 @@ def with_weights(build: Callable[[], _Model], weights: Mapping[str, Any], path: 
         model = build()
     expected = model.state_dict()
     for name in sorted(expected.keys() | weights.keys()):
-        if problem := _mismatch(expected.get(name), weights.get(name)):
+        problem = _mismatch(expected.get(name), weights.get(name))
+        if problem:
             raise CheckpointError(f"{path} does not fit its architecture: {name} {problem}.")
     model.load_state_dict({k: v.to(expected[k].dtype).contiguous() for k, v in weights.items()}, assign=True)
     return model.eval()

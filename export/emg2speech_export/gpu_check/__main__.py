@@ -23,7 +23,8 @@ _SANITIZER_SECONDS = 90
 
 
 def sanitize() -> dict[str, Any]:
-    if not (sanitizer := shutil.which("compute-sanitizer")):
+    sanitizer = shutil.which("compute-sanitizer")
+    if not sanitizer:
         return {"skipped": "compute-sanitizer is not on the PATH"}
     program = "from emg2speech_export.gpu_check import kernels; assert kernels.check_plugin_kernels()['passed']"
     # With PyTorch's memory pool, a read past one tensor would land in another and go unseen.

@@ -33,13 +33,15 @@ class Case:
 
 
 def scan_inputs(time: int, inner: int) -> list[Tensor]:
-    wide, narrow = (1, time, inner), (1, time, 8)
+    wide = (1, time, inner)
+    narrow = (1, time, 8)
     x, dt, a, *rest = map(torch.randn, (wide, wide, (8, inner), narrow, narrow, (inner,), wide, (1, 8, inner)))
     return [x, dt - 3, -a.exp(), *rest]
 
 
 def attention_inputs(time: int, size: int, window: int) -> list[Tensor]:
-    q, (k, v) = torch.randn(1, time, 8, size), torch.randn(2, 1, time + window - 1, 4, size)
+    q = torch.randn(1, time, 8, size)
+    (k, v) = torch.randn(2, 1, time + window - 1, 4, size)
     mask = (torch.arange(k.shape[1]) >= window // 2).float()[None]
     return [q, k, v, mask, torch.randn(8, window, size) / size]
 

@@ -22,9 +22,12 @@ class HalvingBlock(nn.Module):
     def __init__(self, inputs: int, width: int, *, causal: bool) -> None:
         super().__init__()
         # With stride 2, a centred kernel of 3 reads nothing past its own pair of samples.
-        self.conv1, self.norm1 = centred(inputs, width, 3, stride=2), nn.BatchNorm1d(width)
-        self.conv2, self.norm2 = nn.Conv1d(width, width, 3, padding=0 if causal else 1), nn.BatchNorm1d(width)
-        self.skip, self.skip_norm = centred(inputs, width, 1, stride=2), nn.BatchNorm1d(width)
+        self.conv1 = centred(inputs, width, 3, stride=2)
+        self.norm1 = nn.BatchNorm1d(width)
+        self.conv2 = nn.Conv1d(width, width, 3, padding=0 if causal else 1)
+        self.norm2 = nn.BatchNorm1d(width)
+        self.skip = centred(inputs, width, 1, stride=2)
+        self.skip_norm = nn.BatchNorm1d(width)
 
     def forward(self, x: Frames, carry: Carry) -> Frames:
         y = convolve(self.conv1, x, carry).map(self.norm1).map(torch.relu)
@@ -47,7 +50,9 @@ class Mlp(nn.Module):
 class Residual(nn.Module):
     def __init__(self, block: nn.Module, config: EncoderConfig) -> None:
         super().__init__()
-        self.block, self.norm, self.dropout = block, nn.LayerNorm(config.width), nn.Dropout(config.dropout)
+        self.block = block
+        self.norm = nn.LayerNorm(config.width)
+        self.dropout = nn.Dropout(config.dropout)
         self.pre_norm = config.pre_norm
 
     def forward(self, x: Frames, carry: Carry) -> Frames:
@@ -62,7 +67,8 @@ class Encoder(nn.Module):
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
-        self.config, width = config, config.width
+        self.config = config
+        width = config.width
         self.front_end = nn.ModuleList(
             [filter_bank.FilterBank(config, config.filter_bank)]
             if config.filter_bank
@@ -112,7 +118,8 @@ class Encoder(nn.Module):
 
 
 def _layer(config: EncoderConfig, index: int) -> nn.ModuleDict:
-    if bank := config.filter_bank:
+    bank = config.filter_bank
+    if bank:
         dilation = 1 + index % 3
         ahead = 0 if config.causal else bank.kernel // 2 * dilation
         block = ConvNextBlock(

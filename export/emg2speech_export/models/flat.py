@@ -20,7 +20,8 @@ class PlainPass(nn.Module):
 class StreamStep(nn.Module):
     def __init__(self, model: nn.Module, frame_shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.model, stream = model, StreamCarry(model, {})
+        self.model = model
+        stream = StreamCarry(model, {})
         with torch.no_grad():
             self.delay_frames: int = model(
                 Frames.of(next(model.parameters()).new_zeros(1, 1, *frame_shape)), stream

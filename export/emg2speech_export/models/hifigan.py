@@ -32,7 +32,8 @@ class HifiGanConfig:
     def __post_init__(self) -> None:
         dilations = [dilation for sizes in self.resblock_dilation_sizes for dilation in sizes]
         check_sizes(self.upsample_initial_channel, *self.upsample_rates, *self.resblock_kernel_sizes, *dilations)
-        if (hop := math.prod(self.upsample_rates)) != mel.HOP:
+        hop = math.prod(self.upsample_rates)
+        if hop != mel.HOP:
             raise ValueError(f"it makes {hop} samples a frame, not {mel.HOP}")
         if any(k < s or (k - s) % 2 for s, k in zip(self.upsample_rates, self.upsample_kernel_sizes, strict=True)):
             raise ValueError("each upsampling kernel must exceed its rate by an even number")
@@ -49,7 +50,8 @@ class ResidualBlock(nn.Module):
         self.branches: list[tuple[nn.Conv1d, ...]]
         if kind == "1":
             plain = [centred(width, width, kernel) for _ in dilations]
-            self.convs1, self.convs2 = nn.ModuleList(dilated), nn.ModuleList(plain)
+            self.convs1 = nn.ModuleList(dilated)
+            self.convs2 = nn.ModuleList(plain)
             self.branches = list(zip(dilated, plain, strict=True))
         else:
             self.convs = nn.ModuleList(dilated)
@@ -68,7 +70,8 @@ class ResidualBlock(nn.Module):
 class HifiGan(nn.Module):
     def __init__(self, config: HifiGanConfig) -> None:
         super().__init__()
-        self.config, width = config, config.upsample_initial_channel
+        self.config = config
+        width = config.upsample_initial_channel
         self.conv_pre = centred(mel.BINS, width, _OUTER_KERNEL)
         self.levels: list[tuple[nn.ConvTranspose1d, list[ResidualBlock]]] = []
         shapes = list(zip(config.resblock_kernel_sizes, config.resblock_dilation_sizes, strict=True))

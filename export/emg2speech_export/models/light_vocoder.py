@@ -17,7 +17,9 @@ from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_export.models.layers.convolution import ConvNextBlock, convolve
 from emg2speech_export.models.layers.oscillators import NOISE_BINS, Harmonics, Noise
 
-_LOWEST_PITCH_HZ, _HIGHEST_PITCH_HZ, _PITCH_BINS = 60, 540, 128
+_LOWEST_PITCH_HZ = 60
+_HIGHEST_PITCH_HZ = 540
+_PITCH_BINS = 128
 _SILENT_BELOW = 0.15  # The probability of voicing at which the harmonics have faded out.
 _PROBES = (
     -0.5,
@@ -51,7 +53,8 @@ class LightVocoder(nn.Module):
 
     def __init__(self, config: LightVocoderConfig) -> None:
         super().__init__()
-        self.config, width = config, config.width
+        self.config = config
+        width = config.width
         self.conv_in = nn.Conv1d(mel.BINS, width, 3)
         self.blocks = nn.ModuleList(ConvNextBlock(width, 2 * width, config.kernel) for _ in range(config.layers))
         self.norm = nn.LayerNorm(width)
@@ -59,7 +62,8 @@ class LightVocoder(nn.Module):
         self.envelope_head = nn.Linear(width, mel.BINS)
         self.noise_head = nn.Linear(width, NOISE_BINS)
         self.refine = nn.Sequential(nn.Linear(2 * len(_PROBES) + 2, 24), nn.ReLU(), nn.Linear(24, 1))
-        self.harmonics, self.noise = Harmonics(config.harmonics), Noise()
+        self.harmonics = Harmonics(config.harmonics)
+        self.noise = Noise()
         step = math.log(_HIGHEST_PITCH_HZ / _LOWEST_PITCH_HZ) / (_PITCH_BINS - 1)
         self.register_buffer("log_pitches", math.log(_LOWEST_PITCH_HZ) + step * torch.arange(_PITCH_BINS))
         position = _mel_position(torch.arange(NOISE_BINS) * mel.FRAME_RATE_HZ / 2)
@@ -76,7 +80,8 @@ class LightVocoder(nn.Module):
         x = convolve(self.conv_in, log_mel.map(lambda m: (m + 5) / 2).transposed(), carry).transposed()
         for block in self.blocks:
             x = block(x, carry)
-        features, levels = self.norm(x.values), log_mel.values
+        features = self.norm(x.values)
+        levels = log_mel.values
         pitch_logits, voicing_logit = self.pitch_head(features).split([_PITCH_BINS, 1], dim=2)
         pitch_hz = self.pitch_hz(pitch_logits.detach())
         if known_pitch_hz is not None:

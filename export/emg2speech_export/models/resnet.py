@@ -37,7 +37,8 @@ def _normed(inputs: int, width: int, kernel: int, stride: int | tuple[int, int],
 class BasicBlock(nn.Module):
     def __init__(self, inputs: int, width: int, stride: int, groups: int) -> None:
         super().__init__()
-        self.first, self.second = _normed(inputs, width, 3, stride, groups), _normed(width, width, 3, 1, groups)
+        self.first = _normed(inputs, width, 3, stride, groups)
+        self.second = _normed(width, width, 3, 1, groups)
         self.skip = _normed(inputs, width, 1, stride, groups) if stride > 1 else nn.Identity()
         # A block that starts near its skip lets CTC find the alignment much sooner.
         nn.init.constant_(self.second.get_parameter("1.weight"), 0.1)
@@ -50,11 +51,10 @@ class BasicBlock(nn.Module):
 class ResNet(nn.Module):
     def __init__(self, config: ResNetConfig) -> None:
         super().__init__()
-        self.config, inputs = config, config.widths[0]
-        self.stem, self.blocks = (
-            _normed(config.rows, inputs, 7, (2, config.range_stride), config.groups),
-            nn.Sequential(),
-        )
+        self.config = config
+        inputs = config.widths[0]
+        self.stem = _normed(config.rows, inputs, 7, (2, config.range_stride), config.groups)
+        self.blocks = nn.Sequential()
         for level, (width, count) in enumerate(zip(config.widths, config.blocks, strict=True)):
             for index in range(count):
                 self.blocks.append(BasicBlock(inputs, width, 2 if level and not index else 1, config.groups))

@@ -12,7 +12,8 @@ from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_export.models.layers.convolution import centred, convolve
 
 # However the gate behaves, decoding stops after so many frames for each symbol, and a few more.
-STEPS_A_SYMBOL, SPARE_STEPS = 12, 40
+STEPS_A_SYMBOL = 12
+SPARE_STEPS = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +56,8 @@ def _convolutions(widths: list[int], kernel: int) -> nn.ModuleList:
 class Reader(nn.Module):
     def __init__(self, config: TacotronConfig) -> None:
         super().__init__()
-        self.config, width = config, config.encoder_embedding_dim
+        self.config = config
+        width = config.encoder_embedding_dim
         self.embedding = nn.Embedding(config.n_symbols, width)
         self.convolutions = _convolutions([width] * (config.encoder_n_convolutions + 1), config.encoder_kernel_size)
         self.lstm = nn.LSTM(width, width // 2, bidirectional=True)
@@ -81,7 +83,8 @@ class Reader(nn.Module):
             i, f, c, o = torch.stack([getattr(self.lstm, f"{name}_l0{way}") for way in ("", "_reverse")]).chunk(4, 1)
             return torch.cat([i, o, f, c], dim=1)
 
-        size, biases = self.lstm.hidden_size, torch.cat([both_ways("bias_ih"), both_ways("bias_hh")], dim=1)
+        size = self.lstm.hidden_size
+        biases = torch.cat([both_ways("bias_ih"), both_ways("bias_hh")], dim=1)
         out = torch.onnx.ops.symbolic(
             "LSTM",
             (x, both_ways("weight_ih"), both_ways("weight_hh"), biases),
@@ -98,12 +101,15 @@ class DecoderStep(nn.Module):
 
     def __init__(self, config: TacotronConfig) -> None:
         super().__init__()
-        self.config, width, extra = config, config.encoder_embedding_dim, config.obs_dim + config.lat_dim
+        self.config = config
+        width = config.encoder_embedding_dim
+        extra = config.obs_dim + config.lat_dim
         self.sizes = [mel.BINS, width, *[config.attention_rnn_dim] * 2, *[config.decoder_rnn_dim] * 2]
         self.prenet = nn.ModuleList(nn.Linear(n, config.prenet_dim, bias=False) for n in (mel.BINS, config.prenet_dim))
         self.attention_rnn = nn.LSTMCell(config.prenet_dim + width, config.attention_rnn_dim)
         self.query = nn.Linear(config.attention_rnn_dim, config.attention_dim, bias=False)
-        filters, kernel = config.attention_location_n_filters, config.attention_location_kernel_size
+        filters = config.attention_location_n_filters
+        kernel = config.attention_location_kernel_size
         self.location_conv = nn.Conv1d(2, filters, kernel, padding=kernel // 2, bias=False)
         self.location_dense = nn.Linear(filters, config.attention_dim, bias=False)
         self.energy = nn.Linear(config.attention_dim, 1, bias=False)
@@ -126,7 +132,8 @@ class DecoderStep(nn.Module):
         context = (latest @ entries)[0]
         decoding = self.decoder_rnn(torch.cat([attending[0], context, *extra], dim=1), tuple(hidden[2:]))
         out = torch.cat([decoding[0], context, *extra], dim=1)
-        frame, going = self.frame(out), self.gate(out).sigmoid().squeeze() <= self.config.gate_threshold
+        frame = self.frame(out)
+        going = self.gate(out).sigmoid().squeeze() <= self.config.gate_threshold
         weights = torch.cat([latest, weights[:, 1:] + latest], dim=1)
         return going, torch.cat([frame, context, *attending, *decoding], dim=1), weights, frame
 
@@ -138,8 +145,10 @@ class Decoder(nn.Module):
 
     def forward(self, memory: Frames, carry: Carry) -> Frames:
         """Export makes this loop one ONNX `Loop`."""
-        values, frames = memory.values, []
-        state, weights = values.new_zeros(1, sum(self.step.sizes)), values.new_zeros(1, 2, values.shape[1])
+        values = memory.values
+        frames = []
+        state = values.new_zeros(1, sum(self.step.sizes))
+        weights = values.new_zeros(1, 2, values.shape[1])
         for index in torch.arange(min(self.step.config.max_steps, STEPS_A_SYMBOL * values.shape[1] + SPARE_STEPS)):
             going, state, weights, frame = self.step(index, state, weights, values)
             frames.append(frame)
@@ -167,4 +176,6 @@ class Postnet(nn.Module):
 class Tacotron(nn.Module):
     def __init__(self, config: TacotronConfig) -> None:
         super().__init__()
-        self.reader, self.decoder, self.postnet = Reader(config), Decoder(config), Postnet(config)
+        self.reader = Reader(config)
+        self.decoder = Decoder(config)
+        self.postnet = Postnet(config)

@@ -38,7 +38,8 @@ class TdsBlock(nn.Module):
     def __init__(self, config: TdsConfig) -> None:
         super().__init__()
         size = config.channels * config.width
-        self.conv, self.conv_norm = nn.Conv2d(config.channels, config.channels, (1, config.kernel)), nn.LayerNorm(size)
+        self.conv = nn.Conv2d(config.channels, config.channels, (1, config.kernel))
+        self.conv_norm = nn.LayerNorm(size)
         self.mlp = nn.Sequential(nn.Linear(size, size), nn.ReLU(), nn.Linear(size, size), nn.Dropout(config.dropout))
         self.mlp_norm = nn.LayerNorm(size)
 
@@ -64,7 +65,8 @@ class TdsBlock(nn.Module):
 class Tds(nn.Module):
     def __init__(self, config: TdsConfig) -> None:
         super().__init__()
-        self.config, size = config, config.channels * config.width
+        self.config = config
+        size = config.channels * config.width
         self.norm = nn.BatchNorm2d(config.rows)
         self.projection = nn.Linear(config.rows * config.columns, size)
         self.blocks = nn.ModuleList(TdsBlock(config) for _ in range(config.blocks))

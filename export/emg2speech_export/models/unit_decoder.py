@@ -11,7 +11,8 @@ from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_export.models.layers.convolution import ConvNextBlock
 
 # How far each block looks ahead. A stream waits for their sums.
-_AHEAD_UNITS, _AHEAD_FRAMES = (2, 1, 0, 0), (2, 2, 1, 1)
+_AHEAD_UNITS = (2, 1, 0, 0)
+_AHEAD_FRAMES = (2, 2, 1, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +42,8 @@ class _Stack(nn.Module):
 class Timing(_Stack):
     def __init__(self, config: UnitDecoderConfig) -> None:
         super().__init__(config, _AHEAD_UNITS)
-        self.embedding, self.duration = nn.Embedding(config.units, config.width), nn.Linear(config.width, 1)
+        self.embedding = nn.Embedding(config.units, config.width)
+        self.duration = nn.Linear(config.width, 1)
 
     def forward(self, units: Frames, carry: Carry) -> Frames:
         """(batch, units, 1) to each unit's features, and last its duration in mel frames."""
@@ -55,7 +57,8 @@ class Drawing(_Stack):
 
     def __init__(self, config: UnitDecoderConfig) -> None:
         super().__init__(config, _AHEAD_FRAMES)
-        self.projection, self.head = nn.Linear(config.width + 2, config.width), nn.Linear(config.width, mel.BINS)
+        self.projection = nn.Linear(config.width + 2, config.width)
+        self.head = nn.Linear(config.width, mel.BINS)
         self.register_buffer("mel_mean", torch.zeros(mel.BINS))
         self.register_buffer("mel_std", torch.ones(()))
 
@@ -69,4 +72,6 @@ class Drawing(_Stack):
 class UnitDecoder(nn.Module):
     def __init__(self, config: UnitDecoderConfig) -> None:
         super().__init__()
-        self.config, self.timing, self.drawing = config, Timing(config), Drawing(config)
+        self.config = config
+        self.timing = Timing(config)
+        self.drawing = Drawing(config)

@@ -21,7 +21,8 @@ class _ScanMamba(nn.Module):
             setattr(self.block, name, getattr(theirs, name))
         self.block.sizes = [theirs.dt_rank, theirs.d_state, theirs.d_state]
         # Theirs pads both sides and then cuts the right one off.
-        self.block.conv1d, theirs.conv1d.padding = theirs.conv1d, (0,)
+        self.block.conv1d = theirs.conv1d
+        theirs.conv1d.padding = (0,)
 
     def forward(self, hidden_states: Tensor, inference_params: None = None) -> Tensor:
         result: Tensor = self.block(Frames.of(hidden_states), Carry()).values

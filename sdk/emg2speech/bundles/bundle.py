@@ -39,7 +39,8 @@ class Bundle:
         name = os.fspath(model)
 
         def complete(draft: Path, download: Callable[[str], None]) -> None:
-            for file in (fetched := cls(name, draft, _read_manifest(draft, name))).manifest.sha256:
+            fetched = cls(name, draft, _read_manifest(draft, name))
+            for file in fetched.manifest.sha256:
                 download(file)
                 fetched.verify(file)
 
@@ -69,7 +70,8 @@ class Bundle:
         """A synthetic input for a stage that has a graph, and PyTorch's output for it."""
         names = [INPUT, *(other.name for other in self.manifest.stages)]
         with np.load(self.folder / self.manifest.check) as arrays:
-            given = own if (own := f"{stage.name}.{INPUT}") in arrays else names[names.index(stage.name) - 1]
+            own = f"{stage.name}.{INPUT}"
+            given = own if own in arrays else names[names.index(stage.name) - 1]
             return arrays[given], arrays[stage.name]
 
 

@@ -65,7 +65,8 @@ def _contract(stage: Stage) -> str:
 
 
 def _variants(stage: Stage) -> list[str]:
-    names, engines = [], defaultdict(list)
+    names = []
+    engines = defaultdict(list)
     for variant in stage.variants:
         if isinstance(variant, TensorRt):
             engines[variant.build].append("/".join(map(str, variant.sizes or [variant.frames])))

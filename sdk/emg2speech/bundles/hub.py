@@ -19,7 +19,8 @@ def local_copy(model: str, cache: Cache, complete: Callable[[Path, Callable[[str
 
     `complete` gets a folder with the manifest in it, and a function that downloads one more file there.
     """
-    if not (found := re.fullmatch(rf"{HUB_PREFIX}([\w.-]+/[\w.-]+)(?:@([\w./-]+))?/?", model)):
+    found = re.fullmatch(rf"{HUB_PREFIX}([\w.-]+/[\w.-]+)(?:@([\w./-]+))?/?", model)
+    if not found:
         raise BundleError(f"{model} is not a hub model's name. Write {HUB_PREFIX}owner/name.")
     folder = cache.folder / "hub" / hashlib.sha256(model.rstrip("/").encode()).hexdigest()[:32]
     if folder.exists():

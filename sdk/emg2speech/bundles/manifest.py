@@ -60,7 +60,8 @@ class Manifest(Schema, frozen=True, kw_only=True):
             raise ValueError("the first stage must have a graph")
         named = {v.file for stage in self.graph_stages() for v in stage.variants if not isinstance(v, HostVariant)}
         named |= {self.lexicon.words, self.lexicon.language_model} if self.lexicon else set()
-        if unlisted := (named | {self.check}) - self.sha256.keys():
+        unlisted = (named | {self.check}) - self.sha256.keys()
+        if unlisted:
             raise ValueError(f"{min(unlisted)} has no hash")
 
     def graph_stages(self) -> Iterator[Stage]:

@@ -39,6 +39,11 @@ class _Stage(Schema, frozen=True, kw_only=True, tag_field="kind"):
         return any(isinstance(variant, Portable) and not variant.cpu_only for variant in self.variants)
 
     @property
+    def feeds_a_choice(self) -> bool:
+        """Rounding could then change which unit or word wins, so no engine uses fewer bits unasked."""
+        return self.output == "scores"
+
+    @property
     def engines(self) -> list[TensorRt]:
         return [variant for variant in self.variants if isinstance(variant, TensorRt)]
 

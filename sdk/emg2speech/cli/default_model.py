@@ -37,7 +37,8 @@ def forget() -> None:
 
 
 def usual_model(recording: Path | None) -> str | None:
-    if model := os.environ.get(ENVIRONMENT_VARIABLE):
+    model = os.environ.get(ENVIRONMENT_VARIABLE)
+    if model:
         return model
     return DEMO if recording and read_sidecar(recording).simulated else remembered()
 
@@ -45,7 +46,8 @@ def usual_model(recording: Path | None) -> str | None:
 def model_for(recording: Path | None) -> str:
     if recording and not recording.exists():
         raise RecordingError(f"Cannot read {recording}: No such file or directory.")
-    if model := usual_model(recording):
+    model = usual_model(recording)
+    if model:
         return model
     raise BundleError(
         f"No model is chosen for {recording or 'this source'}, and a model fits only one speaker and electrode "

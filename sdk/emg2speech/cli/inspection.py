@@ -136,7 +136,8 @@ def _levels(
     if not rate_hz or not 4 * _LOWEST_HZ < rate_hz < np.inf or len(signal) < 8:
         return (signal - signal[0]).std(axis=0).tolist(), None, [None] * signal.shape[1]
     size = min(len(signal), round(2 * rate_hz))
-    window, hz = np.hanning(size), np.fft.rfftfreq(size, 1 / rate_hz)
+    window = np.hanning(size)
+    hz = np.fft.rfftfreq(size, 1 / rate_hz)
     power = np.zeros((signal.shape[1], len(hz)))
     for spectrum, channel in zip(power, signal.T, strict=True):
         segments = channel[: len(channel) // size * size].reshape(-1, size)
@@ -150,5 +151,6 @@ def _levels(
         result: Float64 = power[:, near].sum(axis=1)
         return result
 
-    mains_hz, total = mains_hz or max((50.0, 60.0), key=lambda candidate: hum(candidate).sum()), power.sum(axis=1)
+    mains_hz = mains_hz or max((50.0, 60.0), key=lambda candidate: hum(candidate).sum())
+    total = power.sum(axis=1)
     return np.sqrt(total).tolist(), mains_hz, (hum(mains_hz) / np.maximum(total, 1e-300)).tolist()

@@ -22,7 +22,8 @@ class Job:
 
 def plan(given: Sequence[Path], output: str, file_format: str | None, plot: Path | None) -> list[Job]:
     """`output` is a file for one recording, and a folder for several, for a folder, or if it ends in a slash."""
-    sources, target = recordings_in(given), Path(output)
+    sources = recordings_in(given)
+    target = Path(output)
     is_folder = target.is_dir() or output.endswith(("/", os.sep))
     if len(sources) > 1 and (plot or PIPE in (target, *sources)):
         raise OutputError(f"--plot and - take one recording, but there are {len(sources)}.")
@@ -47,7 +48,8 @@ def recordings_in(given: Sequence[Path]) -> list[Path]:
 def _recordings_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    if not (found := sorted(filter(_is_recording, path.iterdir()))):
+    found = sorted(filter(_is_recording, path.iterdir()))
+    if not found:
         raise RecordingError(f"{path} holds no recording. Their names end in: {', '.join(READERS)}.")
     return found
 
@@ -68,7 +70,9 @@ def _refuse_collisions(jobs: Sequence[Job]) -> None:
     inputs = {str(job.source.resolve()).casefold() for job in jobs if job.source != PIPE}
     taken: dict[str, Job] = {}
     for job in jobs:
-        if (key := str(job.target.resolve()).casefold()) in inputs:
+        key = str(job.target.resolve()).casefold()
+        if key in inputs:
             raise OutputError(f"{job.target} is one of the recordings, and would be overwritten. Name another output.")
-        if (first := taken.setdefault(key, job)) is not job:
+        first = taken.setdefault(key, job)
+        if first is not job:
             raise OutputError(f"{first.source} and {job.source} would both become {job.target}. Use two folders.")

@@ -26,7 +26,8 @@ class Interpolator:
     """Linear interpolation at another rate, released `group` samples at a time."""
 
     def __init__(self, from_hz: float, to_hz: float, group: int = 1) -> None:
-        self._step, self._group = from_hz / to_hz, group
+        self._step = from_hz / to_hz
+        self._group = group
         self._held: Float64 | None = None
         self._dropped = self._made = 0
 
@@ -36,7 +37,9 @@ class Interpolator:
         made = max(0, int(last // self._step) + 1) // self._group * self._group
         out = interpolate(known, np.arange(self._made, made) * self._step - self._dropped)
         dropped = max(0, min(int(made * self._step), last))
-        self._held, self._dropped, self._made = known[dropped - self._dropped :].copy(), dropped, made
+        self._held = known[dropped - self._dropped :].copy()
+        self._dropped = dropped
+        self._made = made
         return out
 
 

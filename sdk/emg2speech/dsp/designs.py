@@ -31,7 +31,9 @@ def butterworth(kind: Literal["low", "high"], cutoff_hz: float, order: int, rate
 def band_pass(low_hz: float, high_hz: float, order: int, rate_hz: float) -> Design:
     """Butterworth's: each pole of the low-pass prototype becomes two, and each pair of them a section."""
     low, high = np.tan(np.pi * np.array([low_hz, high_hz]) / rate_hz)
-    width, centre_squared, denominators = high - low, low * high, []
+    width = high - low
+    centre_squared = low * high
+    denominators = []
     for pair in range(order // 2):
         prototype = np.exp(1j * np.pi * (0.5 + (2 * pair + 1) / (2 * order)))
         denominators += [(-2 * pole.real, abs(pole) ** 2) for pole in np.roots([1, -prototype * width, centre_squared])]

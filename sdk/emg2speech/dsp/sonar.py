@@ -19,7 +19,8 @@ _BLOCK_CHIRPS = 14  # Products of this size stay on one BLAS thread.
 
 def chirp(band_hz: tuple[float, float], period: int, rate_hz: float) -> Float64:
     """One period of what a speaker plays: a straight sweep from the first frequency to the second."""
-    steps, (first, last) = np.arange(period), band_hz
+    steps = np.arange(period)
+    (first, last) = band_hz
     return np.cos(2 * np.pi * steps * (first + (last - first) * steps / (2 * period)) / rate_hz)
 
 
@@ -73,7 +74,8 @@ def _readers(bands: Bands, period: int, rate_hz: float, lead: int, bins: int) ->
 @lru_cache(maxsize=16)
 def _matched_filters(bands: Bands, period: int, rate_hz: float, size: int) -> NDArray[np.complex128]:
     """(bands, frequencies): the band-pass and the correlation with its chirp, as one."""
-    hz, filters = np.fft.rfftfreq(size, 1 / rate_hz), []
+    hz = np.fft.rfftfreq(size, 1 / rate_hz)
+    filters = []
     for band in bands:
         inside = np.clip(np.minimum(hz - min(band), max(band) - hz) / _EDGE_HZ + 0.5, 0, 1)
         filters.append(np.sin(np.pi / 2 * inside) ** 2 * np.fft.rfft(chirp(band, period, rate_hz), size).conj())

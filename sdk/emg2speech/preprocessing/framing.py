@@ -184,7 +184,8 @@ class BandSpectra(_Windows, frozen=True, kw_only=True, tag="band_spectra"):
 
     def of(self, windows: Float32, rate_hz: float) -> Floats:
         # A band may be narrower than the window resolves, so the spectrum is read where the bands are.
-        size, span_hz = windows.shape[2], self.high_hz - self.low_hz
+        size = windows.shape[2]
+        span_hz = self.high_hz - self.low_hz
         count = self.bands * math.ceil(span_hz / self.bands * size / rate_hz)
         hz = self.low_hz + span_hz * (np.arange(count) + 0.5) / count
         waves = np.exp(2j * np.pi / rate_hz * np.outer(np.arange(size), hz)).astype(np.complex64).view(np.float32)

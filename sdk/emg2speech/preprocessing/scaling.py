@@ -71,7 +71,8 @@ class RunningNorm(Step, frozen=True, kw_only=True, tag="running_norm"):
 
     def start(self, rate_hz: float) -> Callable[[Floats], Floats]:
         memory = float(np.exp(-1 / (self.seconds * rate_hz)))
-        mean, count = CausalFilter(((1 - memory, 0, 0, -memory, 0),)), 0
+        mean = CausalFilter(((1 - memory, 0, 0, -memory, 0),))
+        count = 0
 
         def push(signal: Floats) -> Floats:
             nonlocal count

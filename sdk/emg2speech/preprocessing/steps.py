@@ -38,7 +38,8 @@ class Reference(Step, frozen=True, kw_only=True, tag="reference"):
         return []
 
     def push(self, samples: Float64) -> Float64:
-        out, index = np.empty((len(samples), samples.shape[1] - 1), order="F"), self.channel
+        out = np.empty((len(samples), samples.shape[1] - 1), order="F")
+        index = self.channel
         np.subtract(samples[:, :index], samples[:, index, None], out=out[:, :index])
         np.subtract(samples[:, index + 1 :], samples[:, index, None], out=out[:, index:])
         return out
@@ -91,7 +92,8 @@ class Preprocessing(Schema, frozen=True, kw_only=True):
 
     def check(self, spec: InputSpec) -> None:
         """Raise ValueError if these steps cannot run on such input."""
-        framings, rate_hz = [step for step in self.features if isinstance(step, Framing)], spec.sample_rate_hz
+        framings = [step for step in self.features if isinstance(step, Framing)]
+        rate_hz = spec.sample_rate_hz
         if len(framings) != 1 or isinstance(self.framing, Frame if self.causal else CausalFrame):
             usual = "causal_frame" if self.causal else "frame"
             raise ValueError(f"preprocessing needs exactly one {usual} step, or one in its place")
@@ -108,7 +110,8 @@ class Preprocessing(Schema, frozen=True, kw_only=True):
             self._check_feature(feature, index > self.framing_index, self.channels(spec))
 
     def _check_feature(self, step: Feature, framed: bool, channels: int) -> None:
-        name, framing = step.__struct_config__.tag, self.framing
+        name = step.__struct_config__.tag
+        framing = self.framing
         if self.causal and not hasattr(step, "start"):
             raise ValueError(f"{name} needs the whole recording, so it cannot be causal")
         on_samples = not framed or framing.keeps_samples

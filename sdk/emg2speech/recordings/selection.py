@@ -47,7 +47,8 @@ def pick(wanted: Channels, names: Sequence[str], source: str, groups: Sequence[s
     for item in wanted.split(",") if isinstance(wanted, str) else wanted:
         key = str(item).strip().casefold()
         # A number is always a position: files number their channels from 0 or from 1, and we must not guess.
-        if span := re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", key):
+        span = re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", key)
+        if span:
             found = list(range(int(span[1]), int(span[2] or span[1]) + 1))
         else:
             found = [index for index, name in enumerate(names) if name.casefold() == key]

@@ -32,7 +32,8 @@ class _HostRunner:
     def advance(self, cursors: Sequence[Cursor], final: bool) -> list[Array | None]:
         outputs = []
         for cursor in cursors:
-            frames, cursor.held = cursor.held, None
+            frames = cursor.held
+            cursor.held = None
             out = None if frames is None or not frames.shape[1] else self._convert(np.asarray(frames)[0], cursor)
             outputs.append(out[None] if out is not None and len(out) else None)
         return outputs

@@ -27,9 +27,12 @@ class BeamSearch:
         try:
             entries = [line.split() for line in (folder / lexicon.words).read_text("utf-8").splitlines()]
             self._words = list(dict.fromkeys([*(word for word, *_ in entries), _UNKNOWN]))
-            words, silence, blank = Dictionary(self._words), phones.index(SILENCE), len(phones)
+            words = Dictionary(self._words)
+            silence = phones.index(SILENCE)
+            blank = len(phones)
             model = KenLM(str(folder / lexicon.language_model), words)
-            trie, start = decoder.Trie(blank + 1, silence), model.start(False)
+            trie = decoder.Trie(blank + 1, silence)
+            start = model.start(False)
             for word, *spelling in entries:
                 index = words.get_index(word)
                 trie.insert([*map(phones.index, spelling)], index, model.score(start, index)[1])

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from emg2speech.errors import OutputError
 
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
 
 
 @contextmanager

@@ -105,8 +105,10 @@ class Corpus:
 
     def recording(self, row: Utterance, model: InputSpec) -> Recording:
         """With the rig's rate, mains and unit, for a model that may have been trained on another rig."""
-        recording, scale = self.load(row), self.rig.microvolts_per_unit
-        rate_hz, mains_hz = recording.sample_rate or self.rig.sample_rate_hz, recording.mains_hz or self.rig.mains_hz
+        recording = self.load(row)
+        scale = self.rig.microvolts_per_unit
+        rate_hz = recording.sample_rate or self.rig.sample_rate_hz
+        mains_hz = recording.mains_hz or self.rig.mains_hz
         recording = replace(recording, sample_rate=rate_hz, mains_hz=mains_hz)
         if recording.units or not scale or not model.microvolts_per_unit:
             return recording
@@ -121,7 +123,8 @@ class Corpus:
 
     def read_each(self, rows: Sequence[Utterance], read: Callable[[Utterance], _Result]) -> dict[Utterance, _Result]:
         """Every row that fails is named."""
-        results, problems = {}, []
+        results = {}
+        problems = []
         for row in tqdm(rows, unit="row", leave=False, disable=None):
             try:
                 results[row] = read(row)
@@ -159,7 +162,8 @@ def _refuse_problems(where: Path, problems: Sequence[str]) -> None:
 def _parse_table(lines: Sequence[str], path: Path) -> list[Utterance]:
     start, separator, columns = _find_header(lines, path)
     reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
-    utterances, problems = [], []
+    utterances = []
+    problems = []
     for cells in reader:
         row = {name: cell.strip() for name, cell in zip(columns, cells, strict=False) if cell.strip()}
         row |= {name: row[name].lower() for name in ("mode", "split") if name in row}

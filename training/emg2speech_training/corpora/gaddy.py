@@ -23,7 +23,8 @@ class _Splits(msgspec.Struct):
 
 def read_gaddy(folder: Path, split_file: Path | None) -> Corpus:
     """A folder with `emg_data`, `text_alignments` and a split file."""
-    splits, rows = _read_splits(folder, split_file), []
+    splits = _read_splits(folder, split_file)
+    rows = []
     for path in (path for part in _PARTS for path in sorted(folder.glob(f"emg_data/{part}/*/*_info.json"))):
         try:
             info = msgspec.json.decode(path.read_bytes(), type=_Info)
@@ -31,7 +32,8 @@ def read_gaddy(folder: Path, split_file: Path | None) -> Corpus:
             raise CorpusError(f"Cannot read {path}: {error}.") from error
         if info.sentence_index < 0:  # A clip of silence between sentences.
             continue
-        stem, session = path.relative_to(folder).as_posix().removesuffix("_info.json"), path.parent.name
+        stem = path.relative_to(folder).as_posix().removesuffix("_info.json")
+        session = path.parent.name
         grid = f"text_alignments/{session}/{session}_{Path(stem).name}_audio.TextGrid"
         silent = path.parent.parent.name == "silent_parallel_data"
         rows.append(

@@ -12,9 +12,12 @@ from emg2speech_training.corpora.corpus import Corpus, Rig, Split, Utterance
 from emg2speech_training.errors import CorpusError
 
 DATA = "DATA.pkl"
-_TEXTS, _UNITS = "textLABELS.pkl", "HuBERTLABELS.pkl"
+_TEXTS = "textLABELS.pkl"
+_UNITS = "HuBERTLABELS.pkl"
 _TEST_INDICES = "dataSplit.npy"  # Only the ALS data has it.
-_SENTENCES, _VALIDATION_FROM, _TEST_FROM = 9660, 8500, 9260
+_SENTENCES = 9660
+_VALIDATION_FROM = 8500
+_TEST_FROM = 9260
 _UNIT_COUNT = 100
 
 

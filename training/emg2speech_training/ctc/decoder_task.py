@@ -55,7 +55,8 @@ class Objective(nn.Module):
         self.decoder = decoder
 
     def forward(self, batch: Batch) -> Losses:
-        real, drawing = (batch.durations > 0).float(), self.decoder.drawing
+        real = (batch.durations > 0).float()
+        drawing = self.decoder.drawing
         timed = self.decoder.timing(Frames.of(batch.units[:, :, None], real), Carry()).values
         # A gamma likelihood keeps the mean duration, which an error in its logarithm would shorten.
         ratio = batch.durations.clamp(min=1e-3) / timed[:, :, -1]
@@ -79,7 +80,9 @@ class DecoderTask:
         cache = encoder.parent / "features"
         if not cache.is_dir():
             cache = run / "features"
-        self._recipe, self._speech, centres = recipe, Speech(source.clusters, cache), source.extras["centres"]
+        self._recipe = recipe
+        self._speech = Speech(source.clusters, cache)
+        centres = source.extras["centres"]
         self._neighbours = torch.cdist(centres, centres).argsort(1)[:, 1 : 1 + _NEIGHBOURS].numpy()
 
         def read(row: Utterance) -> Sentence:
@@ -110,7 +113,8 @@ class DecoderTask:
         rows = []
         for sentence in shard:
             units, durations = (sentence.units, sentence.durations) if epoch is None else self._misheard(sentence, rng)
-            (owners, places, _), log_mel = spread(durations), self._speech.read(sentence.utterance.text, "mel")
+            (owners, places, _) = spread(durations)
+            log_mel = self._speech.read(sentence.utterance.text, "mel")
             count = min(len(owners), len(log_mel))
             rows.append((units, durations, owners[:count], places[:count], log_mel[:count], np.ones(count, np.float32)))
         return Batch(
@@ -119,7 +123,8 @@ class DecoderTask:
 
     def _misheard(self, sentence: Sentence, rng: np.random.Generator) -> tuple[Indices, Float32]:
         """An encoder misses short units and takes others for their neighbours. The speech should survive that."""
-        units, share = sentence.units, rng.uniform(0, 2 * self._recipe.error_share)
+        units = sentence.units
+        share = rng.uniform(0, 2 * self._recipe.error_share)
         near = self._neighbours[units, rng.integers(self._neighbours.shape[1], size=len(units))]
         units = np.where(rng.random(len(units)) < share / 2, near, units)
         kept = rng.random(len(units)) * np.square(sentence.durations / sentence.durations.min()) >= share

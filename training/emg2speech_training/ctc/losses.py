@@ -17,7 +17,8 @@ from emg2speech_training.dtw import warp
 from emg2speech_training.loop.task import Losses
 from emg2speech_training.recipe import CtcRecipe
 
-_TABLE_SENTENCES, _TABLE_ROUNDS = 500, 8
+_TABLE_SENTENCES = 500
+_TABLE_ROUNDS = 8
 
 
 class Batch(NamedTuple):
@@ -32,7 +33,9 @@ class Objective(nn.Module):
     def __init__(self, checkpoint: CtcCheckpoint, recipe: CtcRecipe, table: Tensor) -> None:
         """`table` is from `unit_to_phone_table`, or empty."""
         super().__init__()
-        self.encoder, self._columns, self._recipe = checkpoint.encoder, head_columns(checkpoint.heads), recipe
+        self.encoder = checkpoint.encoder
+        self._columns = head_columns(checkpoint.heads)
+        self._recipe = recipe
         self.register_buffer("table", table)
 
     def forward(self, batch: Batch) -> Losses:
@@ -41,7 +44,8 @@ class Objective(nn.Module):
         with torch.autocast(batch.features.device.type, torch.bfloat16, recipe.mixed_precision):
             scores = self.encoder(Frames.of(batch.features), Carry()).values.float()
         lengths = (batch.frames / getattr(self.encoder.config, "time_reduction", 1)).ceil().long()
-        weights, losses = {"units": recipe.unit_weight, "phones": recipe.phone_weight, "text": 1.0}, dict[str, Tensor]()
+        weights = {"units": recipe.unit_weight, "phones": recipe.phone_weight, "text": 1.0}
+        losses = dict[str, Tensor]()
         for name, where in self._columns.items():
             counts = lengths.new_tensor([len(labels) for labels in batch.labels[name]])
             head = scores[:, :, where].transpose(0, 1)
@@ -58,7 +62,8 @@ class Objective(nn.Module):
 
 def consistency(units: Tensor, phones: Tensor, table: Tensor) -> Tensor:
     """The cross-entropy from the phone head to the phones that the units imply, where it does not say blank."""
-    implied, wanted = (units[:, :-1].softmax(1) @ table).log(), phones.detach()[:, :-1].exp()
+    implied = (units[:, :-1].softmax(1) @ table).log()
+    wanted = phones.detach()[:, :-1].exp()
     return -(wanted * implied).sum() / wanted.sum().clamp(min=1)
 
 
@@ -70,7 +75,8 @@ def unit_to_phone_table(pairs: Sequence[tuple[Indices, Indices]], units: int, ph
     said, spelt = (pad_sequence([*map(torch.from_numpy, side)], True) for side in zip(*chosen, strict=True))
     said_counts, spelt_counts = torch.from_numpy(np.array([[*map(len, pair)] for pair in chosen])).T
     positions = torch.arange(said.shape[1])
-    real, path = positions < said_counts[:, None], positions * spelt_counts[:, None] // said_counts[:, None]
+    real = positions < said_counts[:, None]
+    path = positions * spelt_counts[:, None] // said_counts[:, None]
     for _ in range(_TABLE_ROUNDS):
         cells = said * phones + spelt.gather(1, path.clamp(max=spelt.shape[1] - 1))
         counts = cells[real].bincount(minlength=units * phones).view(units, phones) + 0.1

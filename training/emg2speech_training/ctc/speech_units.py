@@ -28,7 +28,8 @@ class Speech:
     """What the voice and the speech model make of each text. They are loaded only if the cache lacks one."""
 
     def __init__(self, clusters: Clusters, cache: Path) -> None:
-        self._clusters, self._cache = clusters, cache
+        self._clusters = clusters
+        self._cache = cache
 
     def read(self, text: str, name: str) -> Any:
         """The "mel", or the speech model's "features" at `UNIT_RATE_HZ`."""
@@ -37,7 +38,8 @@ class Speech:
 
     def centres(self, texts: Sequence[str]) -> Float32:
         """By k-means, on an even share of each text's frames."""
-        rng, share = np.random.default_rng(0), math.ceil(_MOST_CLUSTERED_FRAMES / len(texts))
+        rng = np.random.default_rng(0)
+        share = math.ceil(_MOST_CLUSTERED_FRAMES / len(texts))
         bar = tqdm(texts, "Speaking the text", unit="sentence", leave=False, disable=None)
         frames = np.concatenate(
             [rng.permutation(self.read(text, "features"))[:share] for text in bar], dtype=np.float32
@@ -55,7 +57,8 @@ class Speech:
 
     @torch.inference_mode()
     def _compute(self, text: str) -> dict[str, Any]:
-        audio, (model, normalise) = self._voice.speak(text)[0], self._listener
+        audio = self._voice.speak(text)[0]
+        (model, normalise) = self._listener
         heard = normalise(audio.resampled(_SPEECH_RATE_HZ).samples, sampling_rate=_SPEECH_RATE_HZ, return_tensors="pt")
         # The last of the hidden states may have passed a final norm, so the layer's own output is taken.
         outputs: list[Any] = []
@@ -70,7 +73,8 @@ class Speech:
 
     @cached_property
     def _listener(self) -> tuple[Any, Any]:
-        name, layer = self._clusters.speech_model, self._clusters.layer
+        name = self._clusters.speech_model
+        layer = self._clusters.layer
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
         try:
             model = transformers.AutoModel.from_pretrained(name)

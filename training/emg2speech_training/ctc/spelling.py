@@ -31,7 +31,8 @@ def phones_of(text: str) -> Indices:
 
 class Pieces:
     def __init__(self, model: bytes) -> None:
-        self.model, self._processor = model, sentencepiece.SentencePieceProcessor(model_proto=model)
+        self.model = model
+        self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
         pieces = self._processor.id_to_piece([*range(1, self._processor.get_piece_size())])
         self.symbols = ("", *(piece.replace("▁", " ") for piece in pieces))  # The first stands for what is unknown.
 

@@ -61,7 +61,8 @@ class CtcTask:
             start = _initial(initial)
         preprocessing = start.preprocessing if start else recipe.preprocessing
         rows = corpus.training_rows(with_silent=True)
-        self._recipe, self._inputs = recipe, Inputs(corpus, rows, preprocessing, run / "features")
+        self._recipe = recipe
+        self._inputs = Inputs(corpus, rows, preprocessing, run / "features")
         self.training, self.validation = hold_out([Row((row,), self._inputs.frames[row]) for row in rows], recipe)
         texts = list(dict.fromkeys(row.utterance.text for row in self.training))
         config = start.encoder.config if start else recipe.model
@@ -71,7 +72,8 @@ class CtcTask:
             targets = _text_targets(texts, recipe, start)
         self._labels = corpus.read_each(rows, targets.label)
 
-        spec, preprocessing = self._inputs.spec, self._inputs.preprocessing
+        spec = self._inputs.spec
+        preprocessing = self._inputs.preprocessing
         shape = dict(zip(("rows", "columns"), preprocessing.frame_shape(spec), strict=True))
         if start and shape != {name: getattr(config, name) for name in shape}:
             raise TrainingError(
@@ -90,10 +92,12 @@ class CtcTask:
         self.objective = Objective(self.checkpoint, recipe, table)
 
     def shards(self, order: Sequence[Row], frames: int, rng: np.random.Generator) -> list[list[Row]]:
-        rows, room = list[Row](), 0
+        rows = list[Row]()
+        room = 0
         for row in order:
             if room and rows[-1].frames + row.frames <= _LONGEST_JOINED_SECONDS * self._inputs.frame_rate_hz:
-                rows[-1], room = Row(rows[-1].parts + row.parts, rows[-1].frames + row.frames), room - 1
+                rows[-1] = Row(rows[-1].parts + row.parts, rows[-1].frames + row.frames)
+                room = room - 1
             else:
                 rows.append(row)
                 room = int(rng.integers(self._recipe.join))

@@ -16,13 +16,15 @@ from emg2speech_training.dtw import warp
 
 RATE_HZ = 16000
 NAMES = {"stoi": "STOI", "pesq": "PESQ", "lsd": "LSD", "mcd": "MCD (dB)", "si_sdr": "SI-SDR (dB)"}
-_FFT_SIZE, _HOP = 512, 128
+_FFT_SIZE = 512
+_HOP = 128
 _CEPSTRA = slice(1, 14)  # Without the level.
 
 
 def post_vocoder_alignment(speech: Float32, target: Float32) -> Float32:
     """CS-ETS's alignment: warp the speech's STFT frames onto the target's, by the cosine of their magnitudes."""
-    ours, theirs = _stft(speech), _stft(target)
+    ours = _stft(speech)
+    theirs = _stft(target)
     directions = [torch.nn.functional.normalize(spectra.abs(), dim=0) for spectra in (theirs, ours)]
     path = warp((1 - directions[0].T @ directions[1])[None], *(torch.tensor([s.shape[1]]) for s in (theirs, ours)))[0]
     warped: Float32 = torch.istft(

@@ -46,7 +46,10 @@ def count_errors(text: str, heard: str, language: str) -> dict[str, tuple[int, i
         return (" " if spaced else "").join(words_of(words))
 
     counts = {}
-    for name, process in (("cer", jiwer.process_characters), ("wer", jiwer.process_words))[: 1 + spaced]:
+    measures: dict[str, Any] = {"cer": jiwer.process_characters}
+    if spaced:
+        measures["wer"] = jiwer.process_words
+    for name, process in measures.items():
         found = process(plain(text), plain(heard))
         wrong = found.substitutions + found.deletions
         counts[name] = (wrong + found.insertions, wrong + found.hits)

@@ -19,23 +19,24 @@ class SymbolJudge:
     """It leaves out a rate whose reference cannot be had: for unnamed phones, or units of unknown clusters."""
 
     def __init__(self, bundle: Bundle, corpus: Corpus, cache: Path) -> None:
-        manifest, self._given = bundle.manifest, corpus.units
-        self._columns, self._speech = (
-            head_columns(manifest.heads),
-            manifest.clusters and Speech(manifest.clusters, cache),
-        )
+        manifest = bundle.manifest
+        self._given = corpus.units
+        self._columns = head_columns(manifest.heads)
+        self._speech = manifest.clusters and Speech(manifest.clusters, cache)
         self._phones = next((head.symbols for head in manifest.heads if head.name == "phones"), ())
         with np.load(bundle.folder / manifest.check) as arrays:
             self._centres = arrays.get("centres")
 
     def errors(self, row: Utterance, scores: Float32) -> dict[str, tuple[int, int]]:
         """(Errors, length) under "uer" and "per". Silences are no phones."""
-        decoded, counts = {name: greedy(scores[:, where]) for name, where in self._columns.items()}, {}
+        decoded = {name: greedy(scores[:, where]) for name, where in self._columns.items()}
+        counts = {}
         if self._speech and self._centres is not None and row.text:
             counts["uer"] = _count(self._speech.units(row.text, self._centres)[0].tolist(), decoded["units"].tolist())
         elif "units" in decoded and row.emg in self._given:
             counts["uer"] = _count(self._given[row.emg].tolist(), decoded["units"].tolist())
-        if SILENCE in self._phones and (wanted := [PHONES[index] for index in phones_of(row.text)[1:-1]]):
+        wanted = [PHONES[index] for index in phones_of(row.text)[1:-1]] if SILENCE in self._phones else []
+        if wanted:
             found = (self._phones[index] for index in decoded["phones"])
             counts["per"] = _count(wanted, [phone for phone in found if phone != SILENCE])
         return counts

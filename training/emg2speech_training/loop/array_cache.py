@@ -13,7 +13,8 @@ from emg2speech.storage import replacing
 
 def cached_arrays(cache: Path, key: object, compute: Callable[[], dict[str, Any]]) -> Path:
     """An .npz file."""
-    if not (path := cache / f"{hashlib.sha256(msgspec.json.encode(key)).hexdigest()[:32]}.npz").exists():
+    path = cache / f"{hashlib.sha256(msgspec.json.encode(key)).hexdigest()[:32]}.npz"
+    if not path.exists():
         arrays = compute()
         with replacing(path) as draft, draft.open("wb") as file:
             np.savez(file, **arrays)

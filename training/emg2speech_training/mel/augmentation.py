@@ -31,7 +31,8 @@ def _stretched(example: Example, factor: float) -> Example:
     samples = example.emg.reshape(-1, channels)
     emg = samples[_positions(len(samples), emg_frames * per_frame).round().astype(int)]
     positions = _positions(len(example.mel), frames)
-    below, above = np.floor(positions).astype(int), np.ceil(positions).astype(int)
+    below = np.floor(positions).astype(int)
+    above = np.ceil(positions).astype(int)
     mel = example.mel[below] + (positions - below)[:, None].astype(np.float32) * (
         example.mel[above] - example.mel[below]
     )

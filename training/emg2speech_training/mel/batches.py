@@ -30,7 +30,8 @@ def group(utterances: Sequence[Stored], frames: int) -> Iterator[list[Stored]]:
     for utterance in utterances:
         if current and total + utterance.frames > frames:
             yield current
-            current, total = [], 0
+            current = []
+            total = 0
         current.append(utterance)
         total += utterance.frames
     yield current

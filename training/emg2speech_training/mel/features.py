@@ -69,10 +69,13 @@ class Features:
 def extract(corpus: Corpus, cache: Path, *, causal: bool, with_silent: bool = True) -> Features:
     """Read every row but the test rows, and fit the gain and the phone set to them."""
     rows = corpus.training_rows(with_silent=with_silent)
-    spec, framing = input_spec(corpus, rows), CausalFrame() if causal else Frame()
+    spec = input_spec(corpus, rows)
+    framing = CausalFrame() if causal else Frame()
     filters = (Notch(up_to_hz=min(Notch().up_to_hz, spec.sample_rate_hz / 2)), HighPass())
     preprocessing = Preprocessing(causal=causal, filters=filters, features=(framing,))
-    levels, labels, faults = [], set[str](), Counter[int]()
+    levels = []
+    labels = set[str]()
+    faults = Counter[int]()
 
     def store(row: Utterance) -> Stored:
         corpus.voiced_twin(row)
@@ -105,10 +108,12 @@ def _compute(corpus: Corpus, row: Utterance, spec: InputSpec, preprocessing: Pre
     if row.mode == "silent":
         return arrays | {"emg": emg, "frames": len(emg), "labels": []}
     speech = corpus.speech(row)
-    emg_seconds, audio_seconds = len(signal) / spec.sample_rate_hz, len(speech) / mel.SAMPLE_RATE_HZ
+    emg_seconds = len(signal) / spec.sample_rate_hz
+    audio_seconds = len(speech) / mel.SAMPLE_RATE_HZ
     if abs(emg_seconds - audio_seconds) > _LARGEST_MISMATCH_SECONDS:
         raise ValueError(f"its EMG lasts {emg_seconds:.2f} s but its audio {audio_seconds:.2f} s (check the rate)")
-    log_mel, phones = mel.log_mel(speech)[: len(emg)], corpus.phones(row)
+    log_mel = mel.log_mel(speech)[: len(emg)]
+    phones = corpus.phones(row)
     # Each frame's place in `labels`, or -1.
     places = np.full(len(log_mel), -1)
     for place, (start, end, _) in enumerate(phones):

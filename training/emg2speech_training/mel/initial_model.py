@@ -35,7 +35,8 @@ def starting_point(
 
 def _take_weights(encoder: Encoder, phones: Sequence[str], initial: Checkpoint) -> None:
     """All but the rows of phones that the checkpoint does not know by name."""
-    weights, fresh = initial.encoder.state_dict(), encoder.state_dict()
+    weights = initial.encoder.state_dict()
+    fresh = encoder.state_dict()
     for name in ("phone_head.weight", "phone_head.bias"):
         rows = [
             weights[name][initial.phones.index(p)] if p in initial.phones else fresh[name][i]

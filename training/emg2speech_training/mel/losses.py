@@ -17,11 +17,13 @@ from emg2speech_training.recipe import Recipe
 class Objective(nn.Module):
     def __init__(self, encoder: Encoder, recipe: Recipe) -> None:
         super().__init__()
-        self.encoder, self._recipe = encoder, recipe
+        self.encoder = encoder
+        self._recipe = recipe
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """Each loss, weighted, as its mean over the batch's target frames."""
-        recipe, encoder = self._recipe, self.encoder
+        recipe = self._recipe
+        encoder = self.encoder
         with torch.autocast(batch.emg.device.type, torch.bfloat16, recipe.mixed_precision):
             features = encoder.features(Frames.of(batch.emg, batch.mask), Carry()).values
         features = features.flatten(0, 1)[: sum(batch.emg_frames)].to(encoder.mel_std.dtype)
@@ -41,7 +43,8 @@ class Objective(nn.Module):
             ("dfa", recipe.dfa_weight, chaos.dfa_exponents),
         ):
             if batch.with_chaos and weight:
-                (found, defined), (wanted, _) = statistic(predicted, lengths), statistic(target, lengths)
+                (found, defined) = statistic(predicted, lengths)
+                (wanted, _) = statistic(target, lengths)
                 errors = (found - wanted).abs().reshape(len(lengths), -1).mean(1)
                 sums[name] = weight * (errors * defined * lengths).sum()
         return {name: total / lengths.sum() for name, total in sums.items()}
@@ -51,12 +54,12 @@ class Objective(nn.Module):
         index = (
             torch.arange(target.shape[1], device=target.device).clamp(max=outputs.shape[1] - 1).repeat(len(target), 1)
         )
-        if silent := batch.silent:
+        silent = batch.silent
+        if silent:
             predicted, log_probabilities = outputs.detach()[silent].tensor_split([target.shape[2]], dim=2)
             phones = batch.phones[silent, :, None]
             likelihoods = log_probabilities.mT.gather(1, phones.clamp(min=0).expand(-1, -1, outputs.shape[1]))
-            costs = torch.cdist(target[silent], predicted) - self._recipe.phone_weight * likelihoods * (
-                phones != NO_PHONE
-            )
+            phone_costs = -self._recipe.phone_weight * likelihoods * (phones != NO_PHONE)
+            costs = torch.cdist(target[silent], predicted) + phone_costs
             index[silent] = warp(costs, batch.target_frames[silent], index.new_tensor(batch.emg_frames)[silent])
         return outputs.gather(1, index[:, :, None].expand(-1, -1, outputs.shape[2]))

@@ -25,10 +25,8 @@ class MelTask:
     ) -> None:
         start = load_checkpoint(initial)[0] if initial else None
         causal = (start.encoder.config if start else recipe.model).causal
-        self._recipe, self._features = (
-            recipe,
-            extract(corpus, run / "features", causal=causal, with_silent=recipe.silent),
-        )
+        self._recipe = recipe
+        self._features = extract(corpus, run / "features", causal=causal, with_silent=recipe.silent)
         self.training, self.validation = hold_out(self._features.utterances, recipe)
         self.checkpoint = (
             Checkpoint.from_dict(saved, run) if saved else starting_point(self._features, self.training, recipe, start)
@@ -44,7 +42,8 @@ class MelTask:
     def batch(
         self, shard: Sequence[Stored], epoch: int | None, rng: np.random.Generator, device: torch.device
     ) -> Batch:
-        examples, recipe = [self._features.load(stored) for stored in shard], self._recipe
+        examples = [self._features.load(stored) for stored in shard]
+        recipe = self._recipe
         if epoch is None:  # In one piece, as it will be spoken. Without the chaos losses, so that all epochs compare.
             return pack(examples, sum(stored.frames for stored in shard), device)
         batch = pack([augment(example, recipe, rng) for example in examples], recipe.row_frames, device)

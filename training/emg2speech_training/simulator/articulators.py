@@ -94,7 +94,8 @@ def move(phones: Sequence[Phone], pitch_hz: Float32, rate_hz: float, rng: np.ran
     targets *= rng.normal(1.0, 0.05, targets.shape)
     ends = np.rint([phone.end_seconds * rate_hz for phone in phones]).astype(int)
     steps = np.repeat(targets, np.diff(ends, prepend=0), axis=0)
-    if len(voiced := np.flatnonzero(pitch_hz)):
+    voiced = np.flatnonzero(pitch_hz)
+    if len(voiced):
         octaves = np.log2(np.maximum(pitch_hz[voiced] / _SLACKEST_HZ, 1))
         tension = np.interp(np.linspace(-1, len(pitch_hz) - 1, len(steps)), voiced, octaves)
         speaking = np.repeat([phone.label != SILENCE for phone in phones], np.diff(ends, prepend=0))

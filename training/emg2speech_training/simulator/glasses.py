@@ -34,7 +34,8 @@ def hear(metres: Float64, gains: Float64) -> Float64:
     for speaker, band in enumerate(_SONAR.bands_hz):
         lines = np.arange(round(band[0] / CHIRPS_HZ) - 2, round(band[1] / CHIRPS_HZ) + 3)
         turns = (metres[:, :, speaker, None] / _METRES_A_SAMPLE / period).astype(np.float32)
-        angles, loudness = (-2 * np.pi * lines[:, None]).astype(np.float32) * turns, gains[:, speaker, :, None]
+        angles = (-2 * np.pi * lines[:, None]).astype(np.float32) * turns
+        loudness = gains[:, speaker, :, None]
         response = (np.cos(angles) @ loudness + 1j * (np.sin(angles) @ loudness))[..., 0]
         spectra[..., lines] += response * np.fft.rfft(chirp(band, period, RATE_HZ))[lines]
     return np.fft.irfft(spectra).swapaxes(1, 2).reshape(-1, metres.shape[1]).astype(np.float64)

@@ -73,7 +73,8 @@ def record(positions: Float64, rng: np.random.Generator) -> Float64:
 
 def interference(shape: tuple[int, ...], rate_hz: float, rng: np.random.Generator) -> Float64:
     """Mains hum with two harmonics, electrode offset and drift, and the amplifier's noise."""
-    seconds, channels = np.arange(shape[0])[:, None] / rate_hz, shape[1]
+    seconds = np.arange(shape[0])[:, None] / rate_hz
+    channels = shape[1]
 
     def wave(hz: float | Float64, microvolts: float) -> Float64:
         phase = rng.uniform(0, 2 * np.pi, channels)

@@ -52,7 +52,8 @@ class Narrator:
 
     def speak(self, text: str, *, slowness: float = 1.0) -> tuple[Audio, list[Phone]]:
         """The speech between two short rests, and phones that cover all of it."""
-        pieces, sentences = [self._rest], []
+        pieces = [self._rest]
+        sentences = []
         config = SynthesisConfig(None, slowness, *self._variation)
         for chunk in self._piper.synthesize(text, config, include_alignments=True):
             if chunk.phoneme_alignments is None:
@@ -63,7 +64,8 @@ class Narrator:
 
     def mouth(self, text: str, *, slowness: float) -> list[Phone]:
         """The phones alone, in a tenth of the time."""
-        sentences, scales = [], np.array([0, slowness, self._variation[1]], np.float32)
+        sentences = []
+        scales = np.array([0, slowness, self._variation[1]], np.float32)
         for spelt in filter(None, self._piper.phonemize(text)):
             symbols = [symbol for symbol in spelt if symbol in self._piper.config.phoneme_id_map]
             ids = np.array([self._piper.phonemes_to_ids(symbols)])
@@ -86,7 +88,8 @@ def _session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
 
 def _phones(sentences: list[list[tuple[str, int]]], text: str) -> list[Phone]:
     symbols = [symbol for sentence in sentences for symbol in (*sentence, ("$", _REST_SAMPLES))]
-    if len(phones := phones_from_symbols([("^", _REST_SAMPLES), *symbols])) == 1:
+    phones = phones_from_symbols([("^", _REST_SAMPLES), *symbols])
+    if len(phones) == 1:
         raise CorpusError(f"There is nothing to say in {text!r}. Remove that line.")
     return phones
 
@@ -94,7 +97,8 @@ def _phones(sentences: list[list[tuple[str, int]]], text: str) -> list[Phone]:
 def phones_from_symbols(symbols: list[tuple[str, int]]) -> list[Phone]:
     """Turn (symbol, samples) into phones. Piper also gives time to marks and spaces, which are no sounds."""
     starts: list[tuple[int, str]] = []
-    position, stressed_at = 0, None
+    position = 0
+    stressed_at = None
     for symbol, samples in symbols:
         if symbol == STRESS:
             stressed_at = position

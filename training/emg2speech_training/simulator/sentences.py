@@ -34,7 +34,8 @@ def random_sentences(count: int, seed: int, *, only_common: bool = False) -> lis
     dictionary = {word for word in cmudict.words() if word.isalpha() and 3 <= len(word) <= _LONGEST_WORD}
     # A word that also has an inflected form is seldom a surname.
     rare = sorted(w for w in dictionary if f"{w}ing" in dictionary or f"{w}s" in dictionary)
-    common, rng = _COMMON_WORDS.split(), np.random.default_rng(seed)
+    common = _COMMON_WORDS.split()
+    rng = np.random.default_rng(seed)
 
     def word() -> str:
         words = common if only_common or rng.random() < 0.55 else rare

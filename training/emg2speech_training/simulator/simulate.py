@@ -35,7 +35,9 @@ def simulate(
     """One utterance for each sentence."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise CorpusError(f"{out} already exists. Name a new folder for the corpus.")
-    (record, settings), speaker, rng = _RIGS[rig], Narrator(voice, seed), np.random.default_rng(seed)
+    (record, settings) = _RIGS[rig]
+    speaker = Narrator(voice, seed)
+    rng = np.random.default_rng(seed)
     with replacing(out) as folder:
         folder.mkdir()
         rows = []
@@ -50,8 +52,10 @@ def _eight_electrodes(voice: Narrator, text: str, stem: Path, rng: np.random.Gen
     """With speech and phone timings."""
     audio, phones = voice.speak(text, slowness=_slowness(rng))
     emg = muscles.record(articulators.move(phones, track_pitch(audio.samples), muscles.RATE_HZ, rng), rng)
-    audio.save(speech := stem.with_suffix(".flac"))
-    write_phones(grid := stem.with_suffix(".TextGrid"), phones)
+    speech = stem.with_suffix(".flac")
+    audio.save(speech)
+    grid = stem.with_suffix(".TextGrid")
+    write_phones(grid, phones)
     return Utterance(emg=_save_emg(stem, emg, muscles.RATE_HZ), audio=speech.name, alignment=grid.name)
 
 
@@ -65,10 +69,12 @@ def _array(voice: Narrator, text: str, stem: Path, rng: np.random.Generator) -> 
 
 def _glasses(voice: Narrator, text: str, stem: Path, rng: np.random.Generator) -> Utterance:
     """One in four is voiced, and the microphones hear that speech too."""
-    slowness, voiced = _slowness(rng), int(stem.name) % 4 == 1
+    slowness = _slowness(rng)
+    voiced = int(stem.name) % 4 == 1
     audio, phones = voice.speak(text, slowness=slowness) if voiced else (None, voice.mouth(text, slowness=slowness))
     positions = articulators.move(phones, _NO_PITCH, glasses.CHIRPS_HZ, rng) * (1 if voiced else _SILENT_EFFORT)
-    soundfile.write(path := stem.with_suffix(".wav"), glasses.record(positions, audio, rng), glasses.RATE_HZ, "PCM_16")
+    path = stem.with_suffix(".wav")
+    soundfile.write(path, glasses.record(positions, audio, rng), glasses.RATE_HZ, "PCM_16")
     return Utterance(emg=path.name, mode="voiced" if voiced else "silent")
 
 
@@ -77,7 +83,8 @@ def _slowness(rng: np.random.Generator) -> float:
 
 
 def _save_emg(stem: Path, microvolts: np.ndarray, rate_hz: int) -> str:
-    np.save(path := stem.with_suffix(".npy"), np.rint(microvolts).astype(np.int16))
+    path = stem.with_suffix(".npy")
+    np.save(path, np.rint(microvolts).astype(np.int16))
     sidecar = Sidecar(sample_rate_hz=rate_hz, units="uV", mains_hz=muscles.MAINS_HZ, simulated=True)
     stem.with_suffix(".json").write_bytes(msgspec.json.encode(sidecar))
     return path.name

@@ -31,7 +31,8 @@ class _Stack(nn.Module):
         outputs = []
         for layer in self.layers:
             x = layer(x)
-            outputs.append(x := x if layer is self.layers[-1] else functional.leaky_relu(x, 0.1))
+            x = x if layer is self.layers[-1] else functional.leaky_relu(x, 0.1)
+            outputs.append(x)
         return outputs
 
 
@@ -43,7 +44,8 @@ class Discriminators(nn.Module):
 
     def forward(self, audio: Tensor) -> list[list[Tensor]]:
         """From (batch, samples)."""
-        results, x = [], audio[:, None]
+        results = []
+        x = audio[:, None]
         for period, stack in zip(_PERIODS, self.periods, strict=True):
             # Each phase of the period is judged by itself.
             phases = functional.pad(x, (0, -x.shape[2] % period), "reflect").view(len(x), -1, period).mT

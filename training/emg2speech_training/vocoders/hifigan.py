@@ -19,20 +19,25 @@ from emg2speech_training.loop.descent import descend
 from emg2speech_training.vocoders.discriminators import Discriminators
 from emg2speech_training.vocoders.spectra import power
 
-_LEARNING_RATE, _BETAS = 2e-4, (0.8, 0.99)
-_MEL_WEIGHT, _FEATURE_WEIGHT = 45, 2
+_LEARNING_RATE = 2e-4
+_BETAS = (0.8, 0.99)
+_MEL_WEIGHT = 45
+_FEATURE_WEIGHT = 2
 # The discriminators start untrained, and their first advice would only damage the generator.
 _HEAD_START_SHARE = 0.05
 
 
 class HifiGanTrainee:
-    rows, row_frames, predicted_rows = 16, 32, 16
+    rows = 16
+    row_frames = 32
+    predicted_rows = 16
 
     def __init__(self, start: Path, saved: dict[str, Any] | None, path: Path, device: torch.device) -> None:
         generator = hifigan_from_dict(saved["generator"], path) if saved else load_vocoder(start)
         if not isinstance(generator, HifiGan):
             raise TrainingError(f"{start} is not a HiFi-GAN generator.")
-        self._generator, self._critics = generator.to(device).train(), Discriminators().to(device)
+        self._generator = generator.to(device).train()
+        self._critics = Discriminators().to(device)
         self._optimizers = [
             torch.optim.AdamW(m.parameters(), betas=_BETAS, fused=True) for m in (generator, self._critics)
         ]
@@ -43,7 +48,8 @@ class HifiGanTrainee:
 
     def step(self, log_mel: Tensor, pitch_hz: Tensor, audio: Tensor, progress: float) -> float:
         """Returns the log-mel error."""
-        real, made = audio.flatten(1), self._generator(Frames.of(log_mel), Carry()).values.flatten(1)
+        real = audio.flatten(1)
+        made = self._generator(Frames.of(log_mel), Carry()).values.flatten(1)
         for layers in self._critics.requires_grad_(True)(torch.cat([real, made.detach()])):
             of_real, of_made = layers[-1].chunk(2)
             ((1 - of_real).square().mean() + of_made.square().mean()).backward()

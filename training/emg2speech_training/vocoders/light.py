@@ -14,18 +14,22 @@ from emg2speech_export.models.light_vocoder import LightVocoder, LightVocoderCon
 from emg2speech_training.loop.descent import descend, rate_share
 from emg2speech_training.vocoders.spectra import power
 
-_LEARNING_RATE, _WARMUP_SHARE = 4e-3, 0.02
+_LEARNING_RATE = 4e-3
+_WARMUP_SHARE = 0.02
 _NOISE_LOOP_SPEED_UP = 5  # Its values are many times larger than a weight.
 _PITCH_SPREAD = 0.015  # Of the target distribution, in natural-log units.
 _WARM_UP_FRAMES = 3  # A crop starts from silence, which its target does not.
 
 
 class LightTrainee:
-    rows, row_frames, predicted_rows = 12, 51, 3
+    rows = 12
+    row_frames = 51
+    predicted_rows = 3
 
     def __init__(self, saved: dict[str, Any] | None, path: Path, device: torch.device) -> None:
         vocoder = vocoder_from_dict(saved, path) if saved else LightVocoder(LightVocoderConfig())
-        self._vocoder, loop = vocoder.to(device).train(), vocoder.noise.loop
+        self._vocoder = vocoder.to(device).train()
+        loop = vocoder.noise.loop
         weights = [parameter for parameter in vocoder.parameters() if parameter is not loop]
         groups: list[dict[str, Any]] = [{"params": weights}, {"params": [loop], "speed": _NOISE_LOOP_SPEED_UP}]
         self._optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
@@ -33,7 +37,8 @@ class LightTrainee:
             self._optimizer.load_state_dict(saved["training"]["optimizer"])
 
     def step(self, log_mel: Tensor, pitch_hz: Tensor, audio: Tensor, progress: float) -> float:
-        (loss := _loss(self._vocoder, log_mel, pitch_hz, audio)).backward()
+        loss = _loss(self._vocoder, log_mel, pitch_hz, audio)
+        loss.backward()
         descend(self._optimizer, _LEARNING_RATE * rate_share(progress, _WARMUP_SHARE), 1.0)
         return loss.item()
 

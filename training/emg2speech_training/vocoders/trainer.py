@@ -56,7 +56,8 @@ def fit_vocoder(
     log: Callable[[str], None] = print,
 ) -> Path:
     """Train the light vocoder, or fine-tune `hifigan`. With `encoder`, it learns to sharpen that model's mels."""
-    path, checkpoint = run / "vocoder.pt", load_checkpoint(encoder)[0] if encoder else None
+    path = run / "vocoder.pt"
+    checkpoint = load_checkpoint(encoder)[0] if encoder else None
     if hifigan and hifigan.parent.resolve() == run.resolve():
         raise TrainingError(f"{run} holds the generator that this starts from. Name a new folder.")
     with process_group() as place:
@@ -68,12 +69,14 @@ def fit_vocoder(
     trainee: Trainee = (
         HifiGanTrainee(hifigan, saved, path, place.device) if hifigan else LightTrainee(saved, path, place.device)
     )
-    speech, done = _read(corpus, checkpoint), saved["training"]["steps"] if saved else 0
+    speech = _read(corpus, checkpoint)
+    done = saved["training"]["steps"] if saved else 0
     if len(speech.audio) < trainee.row_frames:
         raise CorpusError(f"{corpus.folder} has less than a second of speech.")
     log(f"{len(speech.audio) / mel.FRAME_RATE_HZ / 60:.1f} minutes of speech; {done} of {steps} steps done.")
     while done < steps:
-        started, losses = time.monotonic(), []
+        started = time.monotonic()
+        losses = []
         for step in tqdm(range(done, min(done + _ROUND_STEPS, steps)), unit="batch", leave=False, disable=None):
             log_mel, pitch_hz, audio = (tensor.to(place.device) for tensor in _batch(speech, trainee, step))
             losses.append(trainee.step(log_mel, pitch_hz, audio, (step + 0.5) / steps))

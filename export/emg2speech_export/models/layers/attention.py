@@ -22,7 +22,9 @@ class Attention(nn.Module):
 
     def forward(self, x: Frames, carry: Carry) -> Frames:
         """(batch, time, width) in and out."""
-        left, right, scale = self.left, self.right, self.size**-0.5
+        left = self.left
+        right = self.right
+        scale = self.size**-0.5
         q, k, v = (layer(x.values).unflatten(2, (-1, self.size)) for layer in (self.query, self.key, self.value))
         key_mask = carry.extend(self, "mask", x.mask, 1, left, right)
         out = windowed_attention(

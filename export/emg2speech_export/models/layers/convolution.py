@@ -12,9 +12,12 @@ def centred(inputs: int, outputs: int, kernel: int, *, stride: int = 1, dilation
 
 def convolve(conv: nn.Conv1d, x: Frames, carry: Carry) -> Frames:
     """`conv.padding` is how far it looks ahead, so a convolution without padding is causal."""
-    stride, right = conv.stride[0], int(conv.padding[0])
+    stride = conv.stride[0]
+    right = int(conv.padding[0])
     left = conv.dilation[0] * (conv.kernel_size[0] - 1) - right
-    values, mask, lag = x.masked(), x.mask, 0
+    values = x.masked()
+    mask = x.mask
+    lag = 0
     if carry.streaming:
         # The fewest output frames by which to lag so that all that each one reads has arrived.
         lag = (x.lag + right) // stride
@@ -34,8 +37,10 @@ def convolve(conv: nn.Conv1d, x: Frames, carry: Carry) -> Frames:
 
 def upsample(conv: nn.ConvTranspose1d, x: Frames, carry: Carry) -> Frames:
     """A transposed convolution whose padding makes its output `stride` times as long."""
-    stride, padding = conv.stride[0], int(conv.padding[0])
-    values, mask = x.masked(), x.repeated_mask(stride)
+    stride = conv.stride[0]
+    padding = int(conv.padding[0])
+    values = x.masked()
+    mask = x.repeated_mask(stride)
     if not carry.streaming:
         return Frames(conv(values), mask, 2)
     kept = (conv.kernel_size[0] - 1) // stride

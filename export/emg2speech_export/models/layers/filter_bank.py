@@ -22,7 +22,9 @@ _QUIETEST = 0.03
 class FilterBank(nn.Module):
     def __init__(self, config: EncoderConfig, bank: FilterBankConfig) -> None:
         super().__init__()
-        channels, slow, self.noise = config.channels, _SLOW_FILTERS * config.channels, bank.noise
+        channels = config.channels
+        slow = _SLOW_FILTERS * config.channels
+        self.noise = bank.noise
         self.fast = nn.Conv1d(channels, bank.filters, 2 * SAMPLES_PER_FRAME, _STRIDE, bias=False)
         self.slow = nn.Conv1d(channels, slow, 4 * SAMPLES_PER_FRAME, SAMPLES_PER_FRAME, groups=channels, bias=False)
         self.norm = nn.BatchNorm1d(bank.filters + slow)

@@ -16,7 +16,8 @@ from emg2speech_export.models.layers.operators import activate, selective_scan
 class Mamba(nn.Module):
     def __init__(self, width: int, config: MambaConfig) -> None:
         super().__init__()
-        inner, rank = config.expand * width, math.ceil(width / 16)
+        inner = config.expand * width
+        rank = math.ceil(width / 16)
         self.lyric = config.activation == "lyric"
         self.sizes = [rank, config.states, config.states]
         self.in_proj = nn.Linear(width, 2 * inner, bias=False)

@@ -79,7 +79,8 @@ class _Recurrence(torch.autograd.Function):
     def forward(ctx: Any, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         step, drive, b, c, a, first = inputs
         decay = (step.unsqueeze(2) * a).exp_()
-        states, previous = b.unsqueeze(3) * drive.unsqueeze(2), first
+        states = b.unsqueeze(3) * drive.unsqueeze(2)
+        previous = first
         for state, factor in zip(states, decay, strict=True):
             previous = state.addcmul_(factor, previous)
         ctx.save_for_backward(*inputs, decay, states)
@@ -88,10 +89,12 @@ class _Recurrence(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, ...]:
         step, drive, b, c, a, first, decay, states = ctx.saved_tensors
-        to_read, to_last = gradients[0].contiguous(), gradients[1]
+        to_read = gradients[0].contiguous()
+        to_last = gradients[1]
         to_states = c.unsqueeze(3) * to_read.unsqueeze(2)
         to_states[-1] += to_last
-        rows, factors = to_states.unbind(), decay.unbind()
+        rows = to_states.unbind()
+        factors = decay.unbind()
         for time in range(len(rows) - 1, 0, -1):
             rows[time - 1].addcmul_(factors[time], rows[time])
         to_exponent = to_states * decay
@@ -131,9 +134,11 @@ def windowed_attention(
 
 
 def attention_in_torch(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, table: Tensor, *, scale: float) -> Tensor:
-    time, groups = q.shape[1], k.shape[2]
+    time = q.shape[1]
+    groups = k.shape[2]
     block = min(time, QUERY_BLOCK)
-    span, extra = block + table.shape[1] - 1, -time % block
+    span = block + table.shape[1] - 1
+    extra = -time % block
 
     def windows(x: Tensor, size: int) -> Tensor:
         """(batch, groups, heads a group, blocks, features, size)"""
@@ -156,7 +161,8 @@ def scan_kernel(*inputs: Tensor, lyric: bool) -> tuple[Tensor, Tensor]:
     from emg2speech_engines.kernels import scan
 
     x, _, a, *_, state = given = [tensor.contiguous() for tensor in inputs]
-    out, last = torch.empty_like(x), torch.empty_like(state)
+    out = torch.empty_like(x)
+    last = torch.empty_like(state)
     scan.plan(batch=len(x), time=x.shape[1], a_shape=a.shape, lyric=lyric)(given, (out, last))
     return out, last
 

@@ -42,7 +42,8 @@ class Harmonics(nn.Module):
         """In cycles. It restarts whenever the voice stops, so that rounding errors in pitch cannot pile up."""
         ticks = (cycles * _TICKS_PER_CYCLE).round().long()
         carried = carry.read(self, "ticks", cycles, (cycles.shape[0], 1, 1))
-        total, restart = carried.long() + ticks.cumsum(1), (~voiced).long()
+        total = carried.long() + ticks.cumsum(1)
+        restart = (~voiced).long()
         stretch = restart.cumsum(1)
         slots = torch.cat([torch.zeros_like(total[:, :1]), torch.zeros_like(total)], dim=1)
         at_end = (total - slots.scatter(1, stretch * restart, total * restart).gather(1, stretch)) % _TICKS_PER_CYCLE

@@ -21,10 +21,13 @@ class Playback:
 
     def __init__(self, *, steady: bool) -> None:
         self.underruns = 0
-        self._steady, self._lock = steady, threading.Lock()
+        self._steady = steady
+        self._lock = threading.Lock()
         self._held: Float32 = np.empty(0, np.float32)
         self._starved = True
-        self._lowest, self._played, self._spare = np.inf, 0, 0
+        self._lowest = np.inf
+        self._played = 0
+        self._spare = 0
 
     @property
     def seconds(self) -> float:
@@ -38,17 +41,22 @@ class Playback:
         """Exactly `count` samples, with silence for any that are missing."""
         with self._lock:
             if self._spare > _SKIP_SAMPLES:
-                self._held, self._spare = self._held[self._spare :], 0
+                self._held = self._held[self._spare :]
+                self._spare = 0
             most = max(1, round(count * _STRETCH))
             extra = min(max(self._spare, -most), most) if count > 1 and len(self._held) >= count + most else 0
-            taken, self._held = self._held[: count + extra], self._held[count + extra :]
+            taken = self._held[: count + extra]
+            self._held = self._held[count + extra :]
             self._spare -= extra
             starved = len(taken) < count + extra
             self.underruns += self._steady and starved and not self._starved
             self._starved = starved
-            self._lowest, self._played = min(self._lowest, len(self._held)), self._played + count
+            self._lowest = min(self._lowest, len(self._held))
+            self._played = self._played + count
             if self._steady and self._played >= _WINDOW_SAMPLES:
-                self._spare, self._lowest, self._played = int(self._lowest) - _CUSHION_SAMPLES, np.inf, 0
+                self._spare = int(self._lowest) - _CUSHION_SAMPLES
+                self._lowest = np.inf
+                self._played = 0
         if extra:
             return np.interp(np.linspace(0, len(taken) - 1, count), np.arange(len(taken)), taken).astype(np.float32)
         return np.pad(taken, (0, count - len(taken)))

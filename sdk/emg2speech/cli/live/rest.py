@@ -9,7 +9,9 @@ from emg2speech.dsp import CausalFilter, butterworth
 from emg2speech.preprocessing import Notch
 
 _BLOCK_SECONDS = 0.02
-_LEVEL_BLOCKS, _FLOOR_BLOCKS = 2, 5  # The floor is averaged for longer, or chance would pull it down.
+# The floor is averaged for longer, or chance would pull it down.
+_LEVEL_BLOCKS = 2
+_FLOOR_BLOCKS = 5
 _MEMORY_BLOCKS = 500
 _ACTIVE_RATIO = 2.5
 _HOLD_SECONDS = 0.5  # Longer than a pause within a phrase.
@@ -19,9 +21,11 @@ _LOWEST_HZ = 20  # Below this is movement, not muscle.
 class RestDetector:
     def __init__(self, channels: int, rate_hz: float, mains_hz: float) -> None:
         self._filter = CausalFilter(*Notch().design(rate_hz, mains_hz), butterworth("high", _LOWEST_HZ, 2, rate_hz))
-        self._block, self._held = max(1, round(_BLOCK_SECONDS * rate_hz)), np.empty((0, channels))
+        self._block = max(1, round(_BLOCK_SECONDS * rate_hz))
+        self._held = np.empty((0, channels))
         self._recent: deque[Float64] = deque(maxlen=_FLOOR_BLOCKS)
-        self._floors, self._count = np.full((_MEMORY_BLOCKS, channels), np.inf), 0
+        self._floors = np.full((_MEMORY_BLOCKS, channels), np.inf)
+        self._count = 0
         self._quiet_seconds = np.inf
         self.ratios = np.ones(channels)  # Each channel's level over its floor.
 

@@ -36,7 +36,9 @@ class Session:
             self._voice = PhraseVoice(synth, options, rate_hz)
         else:
             self._voice = StreamingVoice(synth.stream(**options), gate=gate)
-        self._synth, self._source, self._piece = synth, source, round(_PIECE_SECONDS * rate_hz)
+        self._synth = synth
+        self._source = source
+        self._piece = round(_PIECE_SECONDS * rate_hz)
         self._rest = RestDetector(spec.channels, rate_hz, mains_hz)
         self._last_good = np.full(spec.channels, np.nan)
         self.lost_samples = 0
@@ -45,13 +47,16 @@ class Session:
         self, sink: Sink, *, stopped: Callable[[], bool], keys: Callable[[], str], show: Callable[[Status], None]
     ) -> None:
         """Until the source ends or `stopped`."""
-        muted, fader, slowest = False, Fader(on=True), 0.0
+        muted = False
+        fader = Fader(on=True)
+        slowest = 0.0
         heard = shown = time.monotonic()
         while not stopped() and (chunk := self._source.read()) is not None:
             muted ^= keys().lower().count("m") % 2 == 1
             now = time.monotonic()
             if len(chunk):
-                heard, samples = now, self._mended(chunk)
+                heard = now
+                samples = self._mended(chunk)
                 for piece in (samples[start : start + self._piece] for start in range(0, len(samples), self._piece)):
                     self._rest.push(piece)
                     sink.write(fader(self._voice.push(piece, speaking=self._rest.speaking), on=not muted))
@@ -60,7 +65,8 @@ class Session:
                 state = self._state(muted=muted, stalled=now - heard > _STALLED_SECONDS)
                 delay = (self._synth.latency_seconds or 0) + slowest + sink.waiting_seconds()
                 show(Status(self._rest.ratios, state, delay, sink.underruns()))
-                shown, slowest = now, 0.0
+                shown = now
+                slowest = 0.0
         sink.write(fader(self._voice.flush(), on=not muted))
 
     def _state(self, *, muted: bool, stalled: bool) -> str:

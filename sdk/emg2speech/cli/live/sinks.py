@@ -31,7 +31,8 @@ class Sink:
 @contextmanager
 def to_file(path: Path) -> Iterator[Sink]:
     """What was said before an error is kept, unless it would replace an existing file."""
-    file_format, failure = audio_format(path), None
+    file_format = audio_format(path)
+    failure = None
     with replacing(path) as draft:
         try:
             with soundfile.SoundFile(draft, "w", mel.SAMPLE_RATE_HZ, 1, "PCM_16", format=file_format) as file:

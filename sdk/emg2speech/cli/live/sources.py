@@ -40,7 +40,8 @@ class Replay:
             return None
         self._started = self._started or time.monotonic()
         time.sleep(_REPLAY_SECONDS)
-        start, self._sent = self._sent, int((time.monotonic() - self._started) * self._rate_hz)
+        start = self._sent
+        self._sent = int((time.monotonic() - self._started) * self._rate_hz)
         return self._samples[start : self._sent]
 
 
@@ -89,7 +90,8 @@ class LslInlet:
             self._inlet.open_stream(_SEARCH_SECONDS)
         except (pylsl.util.TimeoutError, self._lost) as error:
             raise RecordingError(f"The LSL stream {found.name()!r} does not answer. Check the firewall.") from error
-        count, source = info.channel_count(), f"The LSL stream {found.name()!r}"
+        count = info.channel_count()
+        source = f"The LSL stream {found.name()!r}"
         labels, stated = (
             [*(values or []), *[None] * count] for values in (info.get_channel_labels(), info.get_channel_units())
         )

@@ -10,7 +10,8 @@ from emg2speech.stream import Stream
 from emg2speech.synthesizer import Synthesizer
 
 _LEAD_IN_SECONDS = 0.5
-_SHORTEST_PHRASE_SECONDS, _LONGEST_PHRASE_SECONDS = 0.1, 15.0
+_SHORTEST_PHRASE_SECONDS = 0.1
+_LONGEST_PHRASE_SECONDS = 15.0
 _NOTHING: Float32 = np.empty(0, np.float32)
 
 
@@ -40,7 +41,10 @@ class StreamingVoice:
     """With `gate`, it is silent at rest. The model runs on, so that it is ready for the next word."""
 
     def __init__(self, stream: Stream, *, gate: bool) -> None:
-        self._stream, self._gate, self._fader, self._on = stream, gate, Fader(on=not gate), not gate
+        self._stream = stream
+        self._gate = gate
+        self._fader = Fader(on=not gate)
+        self._on = not gate
 
     def push(self, samples: Float64, *, speaking: bool) -> Float32:
         self._on = speaking or not self._gate
@@ -54,7 +58,9 @@ class PhraseVoice:
     """For a model that cannot stream: it collects EMG until the muscles rest, then speaks it."""
 
     def __init__(self, synth: Synthesizer, options: InputOptions, rate_hz: float) -> None:
-        self._synth, self._options, self._rate_hz = synth, options, rate_hz
+        self._synth = synth
+        self._options = options
+        self._rate_hz = rate_hz
         self._held: Float64 = np.empty((0, synth.input.channels))
         self._in_phrase = False
 
@@ -68,8 +74,10 @@ class PhraseVoice:
         return _NOTHING
 
     def flush(self) -> Float32:
-        phrase, spoken = self._held, self._in_phrase
-        self._held, self._in_phrase = phrase[:0], False
+        phrase = self._held
+        spoken = self._in_phrase
+        self._held = phrase[:0]
+        self._in_phrase = False
         if not spoken or len(phrase) < _SHORTEST_PHRASE_SECONDS * self._rate_hz:
             return _NOTHING
         return self._synth.synthesize(phrase, **self._options).samples

@@ -20,7 +20,8 @@ from emg2speech.recordings.formats.contents import Channel, Contents, Role, Samp
 from emg2speech.recordings.selection import as_numbers, time_first
 
 _RATE = re.compile(r"(emg_?)?(fs|sr|sfreq|s_?rate|fsamp(le)?|rate|sampl(e|ing)[ _]?(rate|freq(uency)?))(_?hz)?")
-_UNIT, _NAMES = re.compile(r"(emg_?)?units?"), re.compile(r"ch(annel)?_?(names|labels)|channels|labels?")
+_UNIT = re.compile(r"(emg_?)?units?")
+_NAMES = re.compile(r"ch(annel)?_?(names|labels)|channels|labels?")
 _SHORTEST_SIGNAL = 16  # Shorter arrays are settings.
 _MAT_COMPRESSED = 15
 
@@ -50,12 +51,14 @@ def open_npy(path: Path) -> Iterator[Contents]:
 @contextmanager
 def open_npz(path: Path) -> Iterator[Contents]:
     with zipfile.ZipFile(path) as archive:
-        entries, total = {}, 0
+        entries = {}
+        total = 0
         for name in (name for name in archive.namelist() if name.endswith(".npy")):
             with archive.open(name) as file:
                 major, _ = np.lib.format.read_magic(file)
                 shape, _, dtype = getattr(np.lib.format, f"read_array_header_{min(major, 2)}_0")(file)
-            limits.check_bytes(total := total + math.prod(shape) * dtype.itemsize, str(path))
+            total = total + math.prod(shape) * dtype.itemsize
+            limits.check_bytes(total, str(path))
             if not dtype.hasobject:  # Reading one would run a pickle.
                 load = partial(lambda member: np.lib.format.read_array(archive.open(member)), name)
                 entries[name.removesuffix(".npy")] = _Entry(shape, dtype.kind in "iuf", load)
@@ -142,7 +145,8 @@ def _nearest(entries: Mapping[str, _Entry], signal: str, fits: Callable[[str, _E
     """The fitting entries on the signal itself, or else in the closest group that holds it."""
     for depth in range(len(_parts(signal)), -1, -1):
         siblings = (name for name in entries if name != signal and _parts(name)[:-1] == _parts(signal)[:depth])
-        if found := [name for name in siblings if fits(_parts(name)[-1].casefold(), entries[name])]:
+        found = [name for name in siblings if fits(_parts(name)[-1].casefold(), entries[name])]
+        if found:
             return found
     return []
 
@@ -158,7 +162,8 @@ def _channels(entries: Mapping[str, _Entry], name: str, source: str) -> list[Cha
         )
         return {tuple(_text(entries[key].load())) for key in found}
 
-    rates, units = {float(rate) for (rate,) in settings(_RATE, True, 1)}, settings(_UNIT, False, 1)
+    rates = {float(rate) for (rate,) in settings(_RATE, True, 1)}
+    units = settings(_UNIT, False, 1)
     if len(rates) > 1:
         raise RecordingError(f"{source} gives several rates for {name}: {sorted(rates)}. Save it with only the EMG's.")
     numbered = [name] if count == 1 and name else [f"{name}:{index}".lstrip(":") for index in range(count)]

@@ -76,13 +76,16 @@ def _open(path: Path) -> AbstractContextManager[Contents]:
 def _choose(channels: Sequence[Channel], options: InputOptions, name: str) -> list[Channel]:
     if not channels:
         raise RecordingError(f"{name} is empty: it holds no signal.")
-    names, groups = [channel.name for channel in channels], [channel.group for channel in channels]
-    if (wanted := options.get("channels")) is not None:
+    names = [channel.name for channel in channels]
+    groups = [channel.group for channel in channels]
+    wanted = options.get("channels")
+    if wanted is not None:
         chosen = [channels[index] for index in pick(wanted, names, name, groups)]
     else:
         best = max(channel.role for channel in channels)
         chosen = [channel for channel in channels if channel.role == best]
-        if len(candidates := dict.fromkeys(channel.group for channel in chosen)) > 1:
+        candidates = dict.fromkeys(channel.group for channel in chosen)
+        if len(candidates) > 1:
             raise RecordingError(
                 f"{name} holds several signals: {listing(list(candidates), numbered=False)}. "
                 "Name the EMG with --channels."

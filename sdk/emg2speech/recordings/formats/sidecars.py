@@ -49,7 +49,8 @@ def with_bids_channels(channels: Sequence[Channel], recording: Path, options: In
     rows = {row.get("name"): row for row in csv.DictReader(lines, delimiter="\t", restval="")}
 
     def described(channel: Channel) -> Channel:
-        if not (row := rows.get(channel.name)):
+        row = rows.get(channel.name)
+        if not row:
             return channel
         unit = row["units"] if microvolts_in(row.get("units")) else channel.unit
         role = Role.EMG if row.get("type", "").upper() == "EMG" else Role.OTHER

@@ -22,7 +22,9 @@ def open_edf(path: Path) -> Iterator[Contents]:
 
     with path.open("rb") as file:
         header = file.read(256)
-        is_bdf, records, signals = header.startswith(b"\xff"), int(header[236:244]), int(header[252:256])
+        is_bdf = header.startswith(b"\xff")
+        records = int(header[236:244])
+        signals = int(header[252:256])
         file.seek(216 * signals, os.SEEK_CUR)
         record_bytes = (3 if is_bdf else 2) * sum(int(file.read(8)) for _ in range(signals))
     # edfio would only warn, and return what is there.
@@ -80,7 +82,8 @@ def _xdf_channels(number: int, stream: Any) -> Iterator[Channel]:
         return node
 
     info = stream["info"]
-    name, rate_hz = child(info, "name") or f"stream {number}", float(child(info, "nominal_srate"))
+    name = child(info, "name") or f"stream {number}"
+    rate_hz = float(child(info, "nominal_srate"))
     if not rate_hz or child(info, "channel_format") == "string" or not len(stream["time_stamps"]):
         return
     length, count = stream["time_series"].shape

@@ -44,8 +44,11 @@ def open_table(path: Path) -> Iterator[Contents]:
 
 
 def _parse(lines: Iterator[str], layout: Layout, wanted: list[int], name: str) -> np.ndarray:
-    separator, width = layout.separator, sorted(map(len, layout.rows))[len(layout.rows) // 2]
-    number, line, last = 0, "", ""
+    separator = layout.separator
+    width = sorted(map(len, layout.rows))[len(layout.rows) // 2]
+    number = 0
+    line = ""
+    last = ""
 
     def data_lines() -> Iterator[str]:
         nonlocal number, line, last

@@ -35,7 +35,8 @@ def describe_columns(layout: Layout) -> Columns:
 def _opensignals(layout: Layout) -> Columns | None:
     if "OpenSignals Text File Format" not in layout.preamble:
         return None
-    channels, offset = [], 0
+    channels = []
+    offset = 0
     for device, about in json.loads(
         layout.preamble[layout.preamble.index("{") : layout.preamble.rindex("}") + 1]
     ).items():
@@ -73,7 +74,8 @@ def _brainflow(layout: Layout) -> Columns | None:
 
 
 def _by_names(layout: Layout) -> Columns:
-    headers, rate_hz = list(layout.headers), _stated_rate_hz(layout.preamble)
+    headers = list(layout.headers)
+    rate_hz = _stated_rate_hz(layout.preamble)
     has_units = (
         len(headers) > 1
         and 2 * sum(bool(_unit_in(cell)) for cell in headers[-1]) > len(layout.numeric)

@@ -68,8 +68,10 @@ class OpenVinoBackend(Backend):
                 run_all(runner, np.resize(frames, (1, size * self._cores.count, *frames.shape[1:])))
 
     def _tries_bf16(self, stage: Stage) -> bool:
+        if not self._has_bf16 or stage.feeds_a_choice:
+            return False
         # A portable vocoder would round the mel itself, which takes speech to the very limit.
-        if not self._has_bf16 or (stage.output == "audio" and not stage.find(TiledBf16)):
+        if stage.output == "audio" and not stage.find(TiledBf16):
             return False
         # A pass in fp32 alone means that bf16 has failed here, and compiling it again would take seconds.
         return self._verdict(stage, "bf16").has_passed or not self._verdict(stage, "fp32").has_passed

@@ -68,7 +68,8 @@ def _rungs(bundle: Bundle, stage: Stage, ladder: Ladder, cache: Cache) -> list[R
 
     # Plugins leak GPU memory when shapes change (NVIDIA/TensorRT issue 4849), and a whole stage's do.
     plugins = not isinstance(stage, Whole) and has_custom_operators(bundle.folder / stage.portable.file)
-    builds = ladder.rungs_for(fp16=stage.portable.allows_fp16, plugins=plugins)
+    wants_fp16 = not stage.feeds_a_choice or ladder.request.precision == "fp16"
+    builds = ladder.rungs_for(fp16=stage.portable.allows_fp16 and wants_fp16, plugins=plugins)
     return [Rung(bundle, stage, build, cache) for build in builds]
 
 
