@@ -103,6 +103,12 @@ def tacotron(folder):
     }
     settings = argparse.Namespace(
         n_symbols=101,
+        encoder_n_convolutions=3,
+        encoder_kernel_size=5,
+        attention_location_kernel_size=31,
+        postnet_kernel_size=5,
+        postnet_n_convolutions=5,
+        gate_threshold=0.5,
         symbols_embedding_dim=WIDTH,
         obs_dim=0,
         lat_dim=0,

@@ -13,7 +13,10 @@ from emg2speech_export.checkpoints.settings import configured
 from emg2speech_training.recipe import load_recipe
 from tests.support import ROOT, small_checkpoint
 
-PAGES = {str(path.relative_to(ROOT)): path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {
+    str(path.relative_to(ROOT)): path
+    for path in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md")))
+}
 
 
 def blocks(page, language):
@@ -50,3 +53,17 @@ def test_links(page):
             r"^#+ (.*)", (PAGES[page].parent / file if file else PAGES[page]).read_text("utf-8"), re.M
         )
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_architecture_page_names_what_there_is():
+    for package, *lines in (part.splitlines() for part in blocks("docs/architecture.md", "text")[0].split("\n\n")):
+        named = {name.rstrip("/") for line in lines for name in re.findall(r"\w+(?:\.py|/)", line)}
+        found = {
+            path.name
+            for path in (ROOT / package.split()[0]).iterdir()
+            if path.suffix == ".py" or (path / "__init__.py").exists()
+        }
+        assert named == found - {"__init__.py"}
+        assert sum(name.endswith(".py") for name in found) <= 14
+    for path in re.findall(r"`(\w+/[\w/]+\.py)`", PAGES["docs/architecture.md"].read_text("utf-8")):
+        assert (ROOT / path).is_file()

@@ -7,6 +7,7 @@ import numpy as np
 import emg2speech_export
 from emg2speech import Recognizer, Synthesizer
 from emg2speech.bundles import Bundle
+from emg2speech.tolerances import compare
 from emg2speech_export import cli
 from emg2speech_export.checkpoints.recognize import load_encoder
 from emg2speech_export.torch_graph import reference
@@ -34,11 +35,14 @@ def test_format_1():
 def test_format_2():
     expected = np.load(STORED / "expected-2.npz")
     emg = expected["emg"]
-    bundle = Synthesizer(STORED / "units-2")
+    bundle = Synthesizer(STORED / "units-2", engine="cpu")
     for synth in (bundle, emg2speech_export.load(STORED / "tds-2.pt", unit_decoder=STORED / "decoder-2.pt")):
         assert synth.speech_units(emg).tolist() == expected["units"].tolist()
         np.testing.assert_allclose(synth.spectrogram(emg), expected["mel"], atol=2e-3)
     assert snr_db(bundle.synthesize(emg).samples, expected["audio"]) >= 60
+    default = Synthesizer(STORED / "units-2")
+    assert default.speech_units(emg).tolist() == expected["units"].tolist()
+    assert compare(default.spectrogram(emg), expected["mel"], output="mel", full_precision=False)
     assert Recognizer(STORED / "units-2").transcribe(emg) == expected["words"]
     assert Recognizer(STORED / "text-2").transcribe(expected["profiles"]) == expected["text"]
 

@@ -49,7 +49,7 @@ def test_gaddy(reference, gaddy_bundle, name):
     features = encoder.features(Frames.of(torch.from_numpy(frames)[None]), Carry()).values[0]
     np.testing.assert_allclose(encoder.phone_head(features), expected["phone_logits"], atol=2e-4)
     np.testing.assert_allclose(torch_graph.reference(encoder, frames), expected["mel"], atol=2e-4)
-    spectrogram = Synthesizer(gaddy_bundle).spectrogram(reference / f"gaddy/{name}.npy")
+    spectrogram = Synthesizer(gaddy_bundle, engine="cpu").spectrogram(reference / f"gaddy/{name}.npy")
     np.testing.assert_allclose(spectrogram, expected["mel"], atol=2e-4)
 
 

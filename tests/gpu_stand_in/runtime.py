@@ -46,11 +46,22 @@ class ICudaEngine:
     def __init__(self, gpu, facts, model):
         self._gpu = gpu
         self._facts = facts
+        self._measured = None
         self._session = session_of(with_gpu_rounding(model))
         self._inputs = [tensor.name for tensor in self._session.get_inputs()]
         self._outputs = [tensor.name for tensor in self._session.get_outputs()]
         tensors = (*self._session.get_inputs(), *self._session.get_outputs())
         self._shapes = {t.name: tuple(size if isinstance(size, int) else -1 for size in t.shape) for t in tensors}
+
+    def _output_shapes(self, inputs):
+        """A stage with fixed lengths gives a frame for each frame, so its shortest run tells the shapes of all."""
+        frames = inputs["input"][1]
+        is_fixed = all(least == most for least, _, most in (profile["input"] for profile in self._facts["profiles"]))
+        if not (is_fixed and self._measured):
+            results = self._session.run(self._outputs, {n: np.zeros(s, np.float32) for n, s in inputs.items()})
+            self._measured = {name: value.shape for name, value in zip(self._outputs, results, strict=True)}
+            return self._measured
+        return self._measured | {"output": (1, frames, *self._measured["output"][2:])}
 
     @property
     def num_io_tensors(self):
@@ -148,9 +159,7 @@ class IExecutionContext:
     def get_tensor_shape(self, name):
         engine = self._engine
         if self._shapes[name] is None:
-            zeros = {given: np.zeros(self._shapes[given], np.float32) for given in engine._inputs}
-            results = engine._session.run(engine._outputs, zeros)
-            self._shapes |= {output: value.shape for output, value in zip(engine._outputs, results, strict=True)}
+            self._shapes |= engine._output_shapes({given: self._shapes[given] for given in engine._inputs})
         return self._shapes[name]
 
     def update_device_memory_size_for_shapes(self):

@@ -102,15 +102,14 @@ def test_only_what_moves_is_left_and_ready_made_profiles_give_the_same():
         np.testing.assert_allclose(
             Feed(Recording(form, sample_rate=200), *SONAR, "m").preprocessed().frames, found, atol=1e-3
         )
-    with pytest.raises(RecordingError, match="profiles at 83 Hz"):
+    with pytest.raises(RecordingError, match="frames at 83 Hz"):
         Feed(Recording(made, sample_rate=83), *SONAR, "m").preprocessed()
 
 
 def test_sound_without_chirps_is_refused():
+    hiss = Recording(np.random.default_rng(0).standard_normal((50_000, 2)), name="hiss.wav")
     with pytest.raises(RecordingError, match=r"hiss\.wav: No chirps"):
-        Feed(
-            Recording(np.random.default_rng(0).standard_normal((50_000, 2)), name="hiss.wav"), *SONAR, "m"
-        ).preprocessed().frames
+        Feed(hiss, *SONAR, "m").preprocessed()
 
 
 @given(st.lists(st.integers(0, 3), min_size=1))

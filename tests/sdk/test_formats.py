@@ -190,9 +190,12 @@ def test_channels_are_picked_by_name_position_range_or_array(demo, tmp_path):
     )
 
 
-def test_a_rate_is_never_taken_against_the_evidence(demo, data, tmp_path):
+def test_a_rate_is_never_taken_against_a_real_files_timestamps(demo, data):
     with pytest.raises(RecordingError, match=r"timestamps show about 2\d\d Hz"):
         demo.synthesize(data / "recordings/brainflow.csv", channels="1-8")
+
+
+def test_a_rate_is_never_taken_against_a_sidecar(tmp_path):
     soundfile.write(tmp_path / "emg.wav", EMG, 2000, "FLOAT")
     (tmp_path / "emg.json").write_text(json.dumps({"SamplingFrequency": 1000, "PowerLineFrequency": 50}))
     with pytest.raises(RecordingError, match="sidecar says 1000"):
@@ -211,7 +214,8 @@ def test_gaps_are_told_from_rounding_and_from_bunching():
 
 def test_faults_are_named_unless_training_had_them_too(demo, caplog):
     emg = EMG.copy()
-    emg[:, 1], emg[:, 4] = 7, np.minimum(emg[:, 4], np.percentile(emg[:, 4], 80))
+    emg[:, 1] = 7
+    emg[:, 4] = np.minimum(emg[:, 4], np.percentile(emg[:, 4], 80))
     seconds = np.arange(1000) / 1000 + (np.arange(1000) >= 400) / 4
     flat, saturated, gap = demo.synthesize(Recording(emg, channel_names=tuple(NAMES), timestamps=seconds)).warnings
     assert "face b is flat" in flat

@@ -59,7 +59,7 @@ def run_session(synth, chunks, *, gate=False, keys=lambda: ""):
     pieces = []
     remaining = iter(chunks)
     source = SimpleNamespace(about=Recording(np.empty(0)), read=lambda: next(remaining, None))
-    session = Session(synth, source, {}, gate=gate)
+    session = Session(synth, source, synth._pipeline.feed(source.about), gate=gate)
     session.run(Sink(pieces.append), stopped=lambda: False, keys=keys, show=str)
     return session, pieces
 

@@ -9,6 +9,7 @@ from scipy import signal
 
 from emg2speech import BundleError, EngineError, RecordingError, Synthesizer, cli
 from emg2speech.dsp import CausalFilter, butterworth, notch
+from emg2speech.tolerances import compare
 from tests.support import HELLO, snr_db, succeeds
 
 CHUNKS = st.lists(st.one_of(st.integers(0, 3), st.integers(0, 400)), min_size=1, max_size=8).filter(sum)
@@ -16,7 +17,7 @@ CHUNKS = st.lists(st.one_of(st.integers(0, 3), st.integers(0, 400)), min_size=1,
 
 @pytest.fixture(scope="module")
 def hifigan(causal_bundle):
-    with Synthesizer(causal_bundle) as synth:
+    with Synthesizer(causal_bundle, engine="cpu") as synth:
         yield synth
 
 
@@ -53,6 +54,13 @@ def test_any_chunking_gives_the_result_of_synthesize(demo, hifigan, model, sizes
     assert snr_db(found, expected) >= 60
     for edge in (slice(256), slice(-256, None)):
         np.testing.assert_allclose(found[edge], expected[edge], atol=1e-3 * np.abs(expected).max())
+
+
+def test_the_default_engines_stream_is_exact_and_its_files_sound_the_same(causal_bundle, hifigan, hello):
+    synth = Synthesizer(causal_bundle)
+    found = streamed(synth.stream(), cut(hello, [7, 90]))
+    assert snr_db(found, hifigan.synthesize(hello).samples) >= 60
+    assert compare(found, synth.synthesize(hello).samples, output="audio", full_precision=False)
 
 
 def test_another_rate_and_unit(demo, hello):

@@ -8,6 +8,7 @@ import soxr
 import emg2speech
 from emg2speech import Emg2SpeechError, EngineError, Recording, RecordingError, Synthesizer, mel
 from emg2speech.preprocessing import Feed, Preprocessed
+from emg2speech_engines.graph import usable_cores
 from tests.support import HELLO, snr_db
 
 
@@ -95,20 +96,21 @@ def test_many_is_lazy_and_in_order(demo, hello):
     taken = []
     endless = (taken.append(length) or hello[:length] for length in lengths)
     results = list(itertools.islice(demo.synthesize_many(endless), 4))
-    assert len(taken) <= 4 + 2 * demo.threads
+    assert len(taken) <= 4 + 2 * usable_cores()
     for audio, length in zip(results, taken, strict=False):
         assert snr_db(audio.samples, demo.synthesize(hello[:length]).samples) > 80
 
 
 def test_threads_share_one_synthesizer(small_bundle, hello):
     inputs = [hello[start:] for start in range(0, 1600, 200)]
-    with (
-        Synthesizer(small_bundle, threads=1) as alone,
-        Synthesizer(small_bundle) as shared,
-        ThreadPoolExecutor(8) as pool,
-    ):
-        for emg, audio in zip(inputs, pool.map(shared.synthesize, inputs), strict=True):
-            assert snr_db(audio.samples, alone.synthesize(emg).samples) > 80
+    with Synthesizer(small_bundle) as shared, ThreadPoolExecutor(8) as pool:
+        for emg, audio in zip(inputs, list(pool.map(shared.synthesize, inputs)), strict=True):
+            assert snr_db(audio.samples, shared.synthesize(emg).samples) > 80
+
+
+def test_the_number_of_threads_does_not_change_the_speech(small_bundle, hello):
+    one, three = (Synthesizer(small_bundle, engine="cpu", threads=count).synthesize(hello) for count in (1, 3))
+    assert snr_db(one.samples, three.samples) > 80
 
 
 def test_life_cycle(hello):

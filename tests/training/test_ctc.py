@@ -34,7 +34,7 @@ dropout = 0
 speech_model = "facebook/wav2vec2-base-960h"
 count = 20
 """
-RESNET = 'base = "sonispeech-small"\nepochs = 3\njoin = 3\npieces = 30\n[model]\nblocks = [1, 1, 1, 2]'
+RESNET = 'base = "sonispeech-small"\nepochs = 100\njoin = 2\npieces = 30\n[model]\nblocks = [1, 1, 1, 2]'
 TARGET = ["--target", "rtx4090"]
 
 
@@ -75,11 +75,8 @@ def test_emg_and_text_alone_give_units_and_speech(tmp_path):
 
 def test_echoes_give_text(tmp_path):
     trained(tmp_path, "glasses", RESNET)
-    checkpoint = load_encoder(tmp_path / "run/best.pt")[0]
-    checkpoint.encoder.head.bias.data[-1] = -9  # So that it writes.
-    checkpoint.save(tmp_path / "talkative.pt")
     bundle = tmp_path / "bundle"
-    succeeds(export.main, tmp_path / "talkative.pt", "-o", bundle, *TARGET)
+    succeeds(export.main, tmp_path / "run/last.pt", "-o", bundle, *TARGET)
     assert capabilities(bundle) == {89}
     sound = tmp_path / "corpus/00001.wav"
     text = succeeds(cli.main, "transcribe", sound, "--model", bundle).stdout.strip()
@@ -87,7 +84,9 @@ def test_echoes_give_text(tmp_path):
     np.save(tmp_path / "profiles.npy", profiles.reshape(-1, 320))
     assert Recognizer(bundle).transcribe(tmp_path / "profiles.npy") == text != ""
     assert {row.mode for row in open_corpus(tmp_path / "corpus").utterances} == {"voiced", "silent"}
-    assert error_rates(tmp_path).keys() == {"text_cer", "text_wer"}
+    rates = error_rates(tmp_path)
+    assert rates.keys() == {"text_cer", "text_wer"}
+    assert rates["text_cer"] < 0.5
     assert "Written:" in (tmp_path / "report.html").read_text()
 
 

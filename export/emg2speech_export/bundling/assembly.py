@@ -69,7 +69,7 @@ def assemble(blueprint: Blueprint, out: Path, *, ladder: Ladder | None = None, l
         stages, arrays = _run_checks(blueprint.parts)
         if blueprint.centres is not None:
             arrays["centres"] = blueprint.centres
-        np.savez(folder / _CHECK_FILE, allow_pickle=False, **arrays)
+        np.savez(folder / _CHECK_FILE, **arrays)  # type: ignore[arg-type]
         manifest = Manifest(
             input=blueprint.input,
             preprocessing=blueprint.preprocessing,

@@ -18,6 +18,7 @@ from emg2speech.storage import Cache
 from emg2speech_engines.graph import INPUT
 
 DEMO = "demo"
+_DEMO_FOLDER = Path(__file__).resolve().parent.with_name(DEMO)
 _REMEDY = "Copy or export the bundle again."
 
 
@@ -47,7 +48,7 @@ class Bundle:
         if name.startswith(hub.HUB_PREFIX):
             folder = hub.local_copy(name, cache or Cache(), complete).resolve()
         else:
-            folder = Path(__file__).resolve().with_name(DEMO) if model == DEMO else Path(model).resolve()
+            folder = _DEMO_FOLDER if model == DEMO else Path(model).resolve()
         bundle = cls(name, folder, _read_manifest(folder, name))
         skipped = set() if verify_engines else bundle.manifest.engine_files
         for file in sorted(bundle.manifest.sha256.keys() - skipped):
