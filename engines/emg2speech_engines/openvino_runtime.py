@@ -62,7 +62,9 @@ class OpenVinoGraph:
                         read(onnx.load(self._path)), "CPU", self._settings
                     )
                 self._requests.own = self._compiled.create_infer_request()
-            results = self._requests.own.infer(dict(inputs))
+            # Some releases drop an input that the graph never reads.
+            names = {name for port in self._compiled.inputs for name in port.get_names()}
+            results = self._requests.own.infer({name: value for name, value in inputs.items() if name in names})
         return {name: value for output, value in results.items() for name in output.get_names()}
 
     @contextmanager

@@ -49,7 +49,7 @@ _DOUBLING_START = """
     sums0 = Mul (writers, drives)
 """
 _DOUBLING_PASS = """
-    pads{i} = Constant <value_ints = [0, {reach}, 0, 0, 0, 0, 0, 0]> ()
+    pads{i} = Constant <value = int64[8] {{0, {reach}, 0, 0, 0, 0, 0, 0}}> ()
     padded_sums{i} = Pad (sums{i}, pads{i})
     padded_span{i} = Pad (span{i}, pads{i})
     earlier_sums{i} = Slice (padded_sums{i}, zero, time, time_axis)

@@ -82,7 +82,7 @@ def test_scan_carries_state_through_tiny_steps_as_mamba_ssm_does(interpret, mamb
 def test_attention(interpret, time, left, right, size, dtype):
     inputs = [x.astype(dtype) for x in attention_case(time, left, right, size=size)]
     found = interpret(attention_kernel, inputs, scale=0.3).numpy()
-    (expected, defined) = attention_definition(*inputs, scale=0.3)
+    expected, defined = attention_definition(*inputs, scale=0.3)
     assert np.isfinite(found).all()
     assert_close(found[defined], expected[defined], dtype)
 

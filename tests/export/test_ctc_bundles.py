@@ -102,7 +102,7 @@ def mel_of(pipeline, units):
 
 @torch.no_grad()
 def test_tacotron_equals_the_authors(reference, authors):
-    (pipeline, saved) = authors
+    pipeline, saved = authors
     expected = np.load(reference / "tacotron2/expected.npz")
     frames = Frames.of(torch.tensor([[[saved.symbols[unit]] for unit in expected["units"]]]))
     gates = []

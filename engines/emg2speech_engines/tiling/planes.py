@@ -99,7 +99,7 @@ def _normalised(op: Nodes, x: _Image, groups: int, epsilon: float) -> _Image:
 
 
 def _convolve(op: Nodes, x: _Image, node: onnx.NodeProto, shape: tuple[int, ...]) -> _Image:
-    (channels, _, *kernel) = shape
+    channels, _, *kernel = shape
     attributes = attributes_of(node)
     strides = attributes["strides"]
     pads = attributes["pads"]

@@ -109,9 +109,9 @@ class _Rewriter:
     def _convolve(self, node: onnx.NodeProto, x: Signal | Image) -> Signal | Image:
         op = self.op
         attributes = attributes_of(node)
-        (channels, _, kernel) = self._shapes[node.input[1]]
+        channels, _, kernel = self._shapes[node.input[1]]
         (dilation,) = attributes["dilations"]
-        (left, right) = attributes["pads"]
+        left, right = attributes["pads"]
         bias = self._bias(node, channels)
         direct = partial(op, "Conv", dilations=[1, dilation], pads=[0, left, 0, right])
         taps = op("Unsqueeze", node.input[1], 2)

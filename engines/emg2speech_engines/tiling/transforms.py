@@ -76,7 +76,7 @@ def cheapest(taps: int, in_channels: int, out_channels: int, samples: int, *, df
     """The best tile size for blocks of about `samples`. It does not depend on the exporting machine."""
 
     def cost(option: Transform) -> float:
-        (products, inputs) = option.forward.shape
+        products, inputs = option.forward.shape
         outputs = len(option.back)
         weights = in_channels * out_channels
         transforms = _TRANSFORM_COST * (inputs * in_channels + outputs * out_channels)

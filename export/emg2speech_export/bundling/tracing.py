@@ -50,7 +50,7 @@ def trace_decoder(step: tacotron.DecoderStep) -> onnx.ModelProto:
     inputs = {"index": torch.tensor(0), STATE: state, "weights": torch.zeros(1, 2, _TRACED_FRAMES), INPUT: memory}
     free_axes = {"index": (), STATE: (), "weights": (2,), INPUT: (1,)}
     model = export_graph(step, inputs, free_axes, ["going", NEXT_STATE, "next_weights", "frame"])
-    (index, *carried, given) = model.graph.input
+    index, *carried, given = model.graph.input
     graph = model.graph
     going = onnx.helper.make_tensor_value_info("was_going", onnx.TensorProto.BOOL, [])
     body = onnx.helper.make_graph(graph.node, "step", [index, going, *carried], graph.output)

@@ -33,7 +33,7 @@ def from_state_dict(state: dict[str, Any], path: Path) -> CtcCheckpoint:
     }
     try:
         rows = len(weights["norm.weight"])
-        (size, inputs) = weights["projection.weight"].shape
+        size, inputs = weights["projection.weight"].shape
         channels, _, _, kernel = weights["blocks.0.conv.weight"].shape
         config = TdsConfig(
             rows=rows,

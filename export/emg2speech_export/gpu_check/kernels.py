@@ -41,7 +41,7 @@ def scan_inputs(time: int, inner: int) -> list[Tensor]:
 
 def attention_inputs(time: int, size: int, window: int) -> list[Tensor]:
     q = torch.randn(1, time, 8, size)
-    (k, v) = torch.randn(2, 1, time + window - 1, 4, size)
+    k, v = torch.randn(2, 1, time + window - 1, 4, size)
     mask = (torch.arange(k.shape[1]) >= window // 2).float()[None]
     return [q, k, v, mask, torch.randn(8, window, size) / size]
 

@@ -20,7 +20,7 @@ _BLOCK_CHIRPS = 14  # Products of this size stay on one BLAS thread.
 def chirp(band_hz: tuple[float, float], period: int, rate_hz: float) -> Float64:
     """One period of what a speaker plays: a straight sweep from the first frequency to the second."""
     steps = np.arange(period)
-    (first, last) = band_hz
+    first, last = band_hz
     return np.cos(2 * np.pi * steps * (first + (last - first) * steps / (2 * period)) / rate_hz)
 
 

@@ -113,7 +113,7 @@ class DecoderTask:
         rows = []
         for sentence in shard:
             units, durations = (sentence.units, sentence.durations) if epoch is None else self._misheard(sentence, rng)
-            (owners, places, _) = spread(durations)
+            owners, places, _ = spread(durations)
             log_mel = self._speech.read(sentence.utterance.text, "mel")
             count = min(len(owners), len(log_mel))
             rows.append((units, durations, owners[:count], places[:count], log_mel[:count], np.ones(count, np.float32)))

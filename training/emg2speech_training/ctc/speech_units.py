@@ -58,7 +58,7 @@ class Speech:
     @torch.inference_mode()
     def _compute(self, text: str) -> dict[str, Any]:
         audio = self._voice.speak(text)[0]
-        (model, normalise) = self._listener
+        model, normalise = self._listener
         heard = normalise(audio.resampled(_SPEECH_RATE_HZ).samples, sampling_rate=_SPEECH_RATE_HZ, return_tensors="pt")
         # The last of the hidden states may have passed a final norm, so the layer's own output is taken.
         outputs: list[Any] = []

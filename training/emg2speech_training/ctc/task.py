@@ -97,7 +97,7 @@ class CtcTask:
         for row in order:
             if room and rows[-1].frames + row.frames <= _LONGEST_JOINED_SECONDS * self._inputs.frame_rate_hz:
                 rows[-1] = Row(rows[-1].parts + row.parts, rows[-1].frames + row.frames)
-                room = room - 1
+                room -= 1
             else:
                 rows.append(row)
                 room = int(rng.integers(self._recipe.join))

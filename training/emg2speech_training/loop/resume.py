@@ -42,9 +42,10 @@ def saved_run(last: Path, settings: dict[str, Any]) -> dict[str, Any] | None:
 
 def _with_defaults(stored: dict[str, Any]) -> dict[str, Any]:
     """A setting that a later release adds had its default when the run began."""
-    if "recipe" not in stored:
+    try:
+        return stored | settings_of(recipe=recipe_from(stored["recipe"]))
+    except (KeyError, ValueError):  # A vocoder has no recipe, and a later release's may be unknown here.
         return stored
-    return stored | settings_of(recipe=recipe_from(stored["recipe"]))
 
 
 def _differences(stored: dict[str, Any], given: dict[str, Any]) -> Iterator[str]:

@@ -43,8 +43,8 @@ class Objective(nn.Module):
             ("dfa", recipe.dfa_weight, chaos.dfa_exponents),
         ):
             if batch.with_chaos and weight:
-                (found, defined) = statistic(predicted, lengths)
-                (wanted, _) = statistic(target, lengths)
+                found, defined = statistic(predicted, lengths)
+                wanted, _ = statistic(target, lengths)
                 errors = (found - wanted).abs().reshape(len(lengths), -1).mean(1)
                 sums[name] = weight * (errors * defined * lengths).sum()
         return {name: total / lengths.sum() for name, total in sums.items()}

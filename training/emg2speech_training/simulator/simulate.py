@@ -35,7 +35,7 @@ def simulate(
     """One utterance for each sentence."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise CorpusError(f"{out} already exists. Name a new folder for the corpus.")
-    (record, settings) = _RIGS[rig]
+    record, settings = _RIGS[rig]
     speaker = Narrator(voice, seed)
     rng = np.random.default_rng(seed)
     with replacing(out) as folder:

@@ -52,7 +52,7 @@ class Playback:
             self.underruns += self._steady and starved and not self._starved
             self._starved = starved
             self._lowest = min(self._lowest, len(self._held))
-            self._played = self._played + count
+            self._played += count
             if self._steady and self._played >= _WINDOW_SAMPLES:
                 self._spare = int(self._lowest) - _CUSHION_SAMPLES
                 self._lowest = np.inf

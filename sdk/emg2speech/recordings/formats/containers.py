@@ -57,7 +57,7 @@ def open_npz(path: Path) -> Iterator[Contents]:
             with archive.open(name) as file:
                 major, _ = np.lib.format.read_magic(file)
                 shape, _, dtype = getattr(np.lib.format, f"read_array_header_{min(major, 2)}_0")(file)
-            total = total + math.prod(shape) * dtype.itemsize
+            total += math.prod(shape) * dtype.itemsize
             limits.check_bytes(total, str(path))
             if not dtype.hasobject:  # Reading one would run a pickle.
                 load = partial(lambda member: np.lib.format.read_array(archive.open(member)), name)
