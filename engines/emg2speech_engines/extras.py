@@ -1,4 +1,13 @@
-"""How every package of ours tells a user to install an extra."""
+"""Optional packages: whether one is installed, and how to tell a user to install it."""
+
+
+def installed_version(distribution: str) -> str | None:
+    from importlib import metadata  # It takes 10 ms to import, and a run on the CPU never asks.
+
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None
 
 
 def install_command(extra: str, *, first: str | None = None) -> str:

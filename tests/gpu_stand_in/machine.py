@@ -4,7 +4,7 @@ import ctypes
 import json
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib import import_module, metadata
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -68,14 +68,13 @@ class StandInGpu:
         self.computed = []  # The shapes of inputs.
         self._libraries = {name.replace("-", "_"): self._library(name) for name in ("tensorrt", "tensorrt-rtx")}
         system = SimpleNamespace(get_platform=lambda: self.machine.platform)
-        versions = SimpleNamespace(version=self._version, PackageNotFoundError=metadata.PackageNotFoundError)
         for name, value in {
             "child.call": self._call,
             "cuda.device.driver": self.driver,
             "cuda.gpu.ctypes": SimpleNamespace(**vars(ctypes) | {"CDLL": lambda name: driver_library(self.machine)}),
             "tensorrt.ladder.sysconfig": system,
             "tensorrt.libraries.sysconfig": system,
-            "tensorrt.libraries.metadata": versions,
+            "tensorrt.libraries.installed_version": lambda name: self.machine.packages.get(name),
             "tensorrt.libraries.find_spec": self._find_spec,
             "tensorrt.libraries.import_module": self._libraries.__getitem__,
         }.items():
@@ -93,11 +92,6 @@ class StandInGpu:
             "Runtime": partial(Runtime, self, name),
         }
         return type(name, (), {key: value for key, value in vars(tensorrt_rtx).items() if key[0] != "_"} | made)
-
-    def _version(self, distribution):
-        if distribution not in self.machine.packages:
-            raise metadata.PackageNotFoundError(distribution)
-        return self.machine.packages[distribution]
 
     def _find_spec(self, name):
         if name in self._libraries:

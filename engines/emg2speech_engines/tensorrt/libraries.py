@@ -3,12 +3,12 @@
 import sysconfig
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module, metadata
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 from emg2speech_engines.cuda.gpu import Gpu, needs_cuda_12_builds
-from emg2speech_engines.extras import install_command
+from emg2speech_engines.extras import install_command, installed_version
 from emg2speech_engines.graph import GraphError
 from emg2speech_engines.tensorrt.build import Build, Precision
 
@@ -39,10 +39,9 @@ def installed(name: str) -> Library | None:
         return None
     # From PyPI, `tensorrt` is a thin package over `tensorrt-cu13`. From NVIDIA's archives it stands alone.
     for cuda, distribution in ((12, f"{name}-cu12"), (13, f"{name}-cu13"), (0, name)):
-        try:
-            return Library(name, metadata.version(distribution), cuda)
-        except metadata.PackageNotFoundError:
-            continue
+        version = installed_version(distribution)
+        if version:
+            return Library(name, version, cuda)
     return None
 
 

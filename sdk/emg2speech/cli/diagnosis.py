@@ -4,7 +4,6 @@ import platform
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from importlib import metadata
 from pathlib import Path
 
 from emg2speech.bundles import DEMO, Bundle, Portable
@@ -14,6 +13,7 @@ from emg2speech.runtime import BACKENDS, Check, load_pipeline
 from emg2speech.storage import Cache
 from emg2speech_engines import child
 from emg2speech_engines.cuda.gpu import find_gpu
+from emg2speech_engines.extras import installed_version
 from emg2speech_engines.graph import GraphError, usable_cores
 from emg2speech_engines.onnx_runtime_cuda import swap_command
 from emg2speech_engines.tensorrt import libraries
@@ -40,7 +40,7 @@ def report(model: str | None) -> Iterator[str]:
         yield f"gpu: {find_gpu()}"
     except GraphError as error:
         yield f"gpu: {error}"
-    versions = {name: _version(name) for name in _PACKAGES}
+    versions = {name: installed_version(name) for name in _PACKAGES}
     yield from (f"{name}: {version or 'not installed'}" for name, version in versions.items())
     builders = {name: libraries.installed(name) for name in (FULL, RTX)}
     yield from (f"{name}: {library or 'not installed'}" for name, library in builders.items())
@@ -77,10 +77,3 @@ def try_engine(engine: str, model: str) -> str:
         return f"does not work: {one_line(error.__cause__ or error)}"
     seconds = time.perf_counter() - started
     return f"works ({seconds:.1f} s to load and check). {'; '.join([*findings, pipeline.engine.reason])}"
-
-
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None

@@ -38,12 +38,14 @@ def synth(
       emg2speech synth day2/ -o speech/ --model my-voice --json
       emg2speech synth lab.xdf --channels 0-7 -o - | aplay
     """
-    from emg2speech.cli.batch import speak
     from emg2speech.cli.jobs import plan
 
     if as_json and output == "-":
         raise click.ClickException("--json and -o - both need standard output. Drop one of them.")
     jobs = plan(files, output, file_format, plot)
+
+    from emg2speech.cli.batch import speak  # Only now, so that a mistake is reported without loading an engine.
+
     failed = False
     # On a terminal, a bar takes the place of a line for each of many files.
     as_bar = len(jobs) > 1 and sys.stderr.isatty()
