@@ -8,6 +8,8 @@ from typing import Any, Protocol
 # except that OUTPUT also has `shape`, `[:, a:b]`, `np.concatenate(..., axis=1)` and `np.asarray`.
 Array = Any
 Arrays = Mapping[str, Array]
+# Files of one folder, by name, that have been read already. They are used in place of what is on disk.
+Contents = Mapping[str, bytes]
 
 # (batch, time, ...) values, their (batch, time) validity, and the (batch, time, ...) result.
 INPUT = "input"
@@ -51,6 +53,12 @@ class FixedShapes:
 
     def run(self, inputs: Arrays) -> Arrays:
         return self._by_size[inputs[INPUT].shape[1]].run(inputs)
+
+
+def needed_by(graph_file: str, contents: Contents) -> dict[str, bytes]:
+    """The graph itself, and the files of weights that it names. Empty if it has not been read."""
+    graph = contents.get(graph_file, b"")
+    return {name: content for name, content in contents.items() if name == graph_file or name.encode() in graph}
 
 
 def usable_cores() -> int:

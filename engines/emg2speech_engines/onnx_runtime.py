@@ -7,7 +7,7 @@ from pathlib import Path
 
 import onnxruntime
 
-from emg2speech_engines.graph import Arrays, GraphError
+from emg2speech_engines.graph import Arrays, Contents, GraphError, needed_by
 
 _FATAL_ONLY = 4
 
@@ -18,9 +18,10 @@ class CpuGraph:
     sizes: tuple[int, ...] = ()
     batches = True
 
-    def __init__(self, path: Path, *, threads: int) -> None:
+    def __init__(self, path: Path, *, threads: int, contents: Contents | None = None) -> None:
         self._path = path
-        self._options = session_options(threads)
+        self._threads = threads
+        self._contents = needed_by(path.name, contents or {})
         self._session: onnxruntime.InferenceSession | None = None
         self._lock = threading.Lock()
 
@@ -28,9 +29,19 @@ class CpuGraph:
         with reporting(self._path):
             with self._lock:
                 if self._session is None:
-                    self._session = onnxruntime.InferenceSession(self._path, self._options, ["CPUExecutionProvider"])
+                    self._session = self._open()
+                    self._contents.clear()  # The session has copied them.
             names = [output.name for output in self._session.get_outputs()]
             return dict(zip(names, self._session.run(names, dict(inputs)), strict=True))
+
+    def _open(self) -> onnxruntime.InferenceSession:
+        options = session_options(self._threads)
+        weights = dict(self._contents)
+        graph = weights.pop(self._path.name, self._path)
+        if weights:
+            buffers = list(weights.values())
+            options.add_external_initializers_from_files_in_memory(list(weights), buffers, list(map(len, buffers)))
+        return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
 def session_options(threads: int) -> onnxruntime.SessionOptions:

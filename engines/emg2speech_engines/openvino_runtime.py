@@ -10,8 +10,9 @@ from typing import Any
 import onnx
 import onnx.inliner
 import openvino
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
-from emg2speech_engines.graph import Arrays, GraphError
+from emg2speech_engines.graph import Arrays, Contents, GraphError, needed_by
 
 core = cache(openvino.Core)
 
@@ -39,11 +40,19 @@ class OpenVinoGraph:
     batches = True
 
     def __init__(
-        self, path: Path, *, threads: int, callers: int = 1, bf16: bool = False, sizes: tuple[int, ...] = ()
+        self,
+        path: Path,
+        *,
+        contents: Contents,
+        threads: int,
+        callers: int = 1,
+        bf16: bool = False,
+        sizes: tuple[int, ...] = (),
     ) -> None:
         """Each of `callers` at a time gets `threads` of its own."""
         self.sizes = sizes
         self._path = path
+        self._contents = needed_by(path.name, contents)
         self._requests = threading.local()
         self._lock = threading.Lock()
         self._compiled: Any = None
@@ -58,14 +67,24 @@ class OpenVinoGraph:
         with self._reporting():
             if not hasattr(self._requests, "own"):
                 with self._lock:
-                    self._compiled = self._compiled or core().compile_model(
-                        read(onnx.load(self._path)), "CPU", self._settings
-                    )
+                    if self._compiled is None:
+                        self._compiled = core().compile_model(read(self._model()), "CPU", self._settings)
+                        self._contents.clear()
                 self._requests.own = self._compiled.create_infer_request()
             # Some releases drop an input that the graph never reads.
             names = {name for port in self._compiled.inputs for name in port.get_names()}
             results = self._requests.own.infer({name: value for name, value in inputs.items() if name in names})
         return {name: value for output, value in results.items() for name in output.get_names()}
+
+    def _model(self) -> onnx.ModelProto:
+        model = onnx.load_model_from_string(self._contents[self._path.name])
+        for tensor in filter(uses_external_data, model.graph.initializer):
+            place = ExternalDataInfo(tensor)
+            start = place.offset or 0
+            tensor.raw_data = self._contents[place.location][start : start + (place.length or 0)]
+            tensor.ClearField("external_data")
+            tensor.ClearField("data_location")
+        return model
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

@@ -1,5 +1,7 @@
 import itertools
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -125,3 +127,25 @@ def test_a_result_that_is_not_finite_is_never_served(hello, monkeypatch):
     monkeypatch.setattr(Feed, "preprocessed", lambda *_: Preprocessed(np.full((9, 8, 8), 3e38, np.float32), ()))
     with pytest.raises(EngineError, match="NaN or infinity"):
         Synthesizer("demo").synthesize(hello)
+
+
+@pytest.mark.parametrize("engine", ["cpu", "openvino"] if find_spec("openvino") else ["cpu"])
+@pytest.mark.parametrize("is_warm", [False, True])
+@pytest.mark.parametrize("change", ["copied over", "exported again", "deleted"])
+def test_an_open_model_keeps_the_weights_that_it_verified(small_bundle, tmp_path, hello, engine, is_warm, change):
+    def speech(synth):
+        synth.warm_up()
+        return synth.synthesize(hello).samples
+
+    expected = speech(Synthesizer(small_bundle, engine=engine))
+    voice = shutil.copytree(small_bundle, tmp_path / "voice")
+    synth = Synthesizer(voice, engine=engine)
+    if is_warm:
+        speech(synth)
+    if change != "copied over":
+        shutil.rmtree(voice)
+    if change != "deleted":
+        shutil.copytree(small_bundle, voice, dirs_exist_ok=True)
+        for weights in voice.glob("*.weights"):
+            weights.write_bytes(bytes(weights.stat().st_size))
+    np.testing.assert_array_equal(speech(synth), expected)

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from emg2speech_engines.graph import INPUT
 
 DEMO = "demo"
 _DEMO_FOLDER = Path(__file__).resolve().parent.with_name(DEMO)
+_GRAPH_ENDINGS = (".onnx", ".weights")
 _REMEDY = "Copy or export the bundle again."
 
 
@@ -33,10 +35,8 @@ class Bundle:
     manifest: Manifest
 
     @classmethod
-    def open(
-        cls, model: str | os.PathLike[str], *, verify_engines: bool = True, cache: Cache | None = None
-    ) -> "Bundle":
-        """`model` is a folder, "demo" or "hf://owner/name". A CPU has no use for the engines, which are large."""
+    def open(cls, model: str | os.PathLike[str], *, verify: bool = True, cache: Cache | None = None) -> "Bundle":
+        """`model` is a folder, "demo" or "hf://owner/name"."""
         name = os.fspath(model)
 
         def complete(draft: Path, download: Callable[[str], None]) -> None:
@@ -50,22 +50,30 @@ class Bundle:
         else:
             folder = _DEMO_FOLDER if model == DEMO else Path(model).resolve()
         bundle = cls(name, folder, _read_manifest(folder, name))
-        skipped = set() if verify_engines else bundle.manifest.engine_files
-        for file in sorted(bundle.manifest.sha256.keys() - skipped):
-            bundle.verify(file)
+        if verify:
+            for file in sorted(bundle.manifest.sha256):
+                bundle.verify(file)
         return bundle
 
+    def verified_graphs(self) -> dict[str, bytes]:
+        """Verify all but the engines, which a CPU has no use for. Returns the graphs' and weights' bytes.
+
+        A model that loads from these keeps its weights, whatever becomes of the folder.
+        """
+        contents = {}
+        for file in sorted(self.manifest.sha256.keys() - self.manifest.engine_files):
+            if file.endswith(_GRAPH_ENDINGS):
+                with self._reading(file) as path:
+                    contents[file] = path.read_bytes()
+                self._require_digest(file, hashlib.sha256(contents[file]).hexdigest())
+            else:
+                self.verify(file)
+        return contents
+
     def verify(self, file: str) -> None:
-        if not (self.folder / file).is_file():
-            raise BundleError(f"{self.name} is damaged: {file} is missing. {_REMEDY}")
-        if (self.folder / file).resolve().parent != self.folder.resolve():
-            raise BundleError(f"{self.name}'s {file} is a link that leaves the bundle. Copy the file itself there.")
-        try:
-            found = sha256(self.folder / file)
-        except OSError as error:
-            raise BundleError(f"Cannot read {file} in {self.name}: {error.strerror}.") from error
-        if found != self.manifest.sha256[file]:
-            raise BundleError(f"{self.name} is damaged: {file} does not match its SHA-256. {_REMEDY}")
+        with self._reading(file) as path:
+            digest = sha256(path)
+        self._require_digest(file, digest)
 
     def check_pair(self, stage: Stage) -> tuple[Float32, Float32]:
         """A synthetic input for a stage that has a graph, and PyTorch's output for it."""
@@ -74,6 +82,22 @@ class Bundle:
             own = f"{stage.name}.{INPUT}"
             given = own if own in arrays else names[names.index(stage.name) - 1]
             return arrays[given], arrays[stage.name]
+
+    @contextmanager
+    def _reading(self, file: str) -> Iterator[Path]:
+        path = self.folder / file
+        if not path.is_file():
+            raise BundleError(f"{self.name} is damaged: {file} is missing. {_REMEDY}")
+        if path.resolve().parent != self.folder.resolve():
+            raise BundleError(f"{self.name}'s {file} is a link that leaves the bundle. Copy the file itself there.")
+        try:
+            yield path
+        except OSError as error:
+            raise BundleError(f"Cannot read {file} in {self.name}: {error.strerror}.") from error
+
+    def _require_digest(self, file: str, digest: str) -> None:
+        if digest != self.manifest.sha256[file]:
+            raise BundleError(f"{self.name} is damaged: {file} does not match its SHA-256. {_REMEDY}")
 
 
 def sha256(path: Path) -> str:

@@ -35,7 +35,8 @@ def load_pipeline(
     if threads is not None and threads < 1:
         raise EngineError(f"threads must be at least 1, not {threads}.")
     cache = cache or Cache()
-    bundle = Bundle.open(model, verify_engines=False, cache=cache)
+    bundle = Bundle.open(model, verify=False, cache=cache)
+    contents = bundle.verified_graphs()
     is_auto = engine == "auto"
     passed_over: list[str] = []
     for name in BACKENDS if is_auto else [engine]:
@@ -45,12 +46,20 @@ def load_pipeline(
                 cores = _cores(threads or usable_cores(), resources)
                 stages = _stages_until(bundle.manifest.stages, until)
                 loading = Loading(
-                    bundle=bundle, stages=stages, cache=cache, cores=cores, resources=resources, brief=brief
+                    bundle=bundle,
+                    contents=contents,
+                    stages=stages,
+                    cache=cache,
+                    cores=cores,
+                    resources=resources,
+                    brief=brief,
                 )
                 unsuitable = BACKENDS[name].why_auto_skips(loading) if is_auto else None
                 if unsuitable:
                     raise GraphError(unsuitable)
-                return _load(EngineChoice(name, reason), loading)
+                pipeline = _load(EngineChoice(name, reason), loading)
+                contents.clear()  # Each graph keeps its own, until it has loaded.
+                return pipeline
         except (GraphError, OutputError) as error:
             cause = error
             passed_over.append(f"{name} cannot run {bundle.name}: {str(error).rstrip('.')}")

@@ -10,6 +10,7 @@ from emg2speech.bundles import Bundle, Stage
 from emg2speech.parallel import Cores
 from emg2speech.runners import Runner
 from emg2speech.storage import Cache
+from emg2speech_engines.graph import Contents
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +18,7 @@ class Loading:
     """What a backend is given."""
 
     bundle: Bundle
+    contents: Contents  # Its graphs and weights, as they were verified.
     stages: Sequence[Stage]  # Those that will be loaded.
     cache: Cache
     cores: Cores
@@ -31,6 +33,7 @@ class Backend(ABC):
 
     def __init__(self, loading: Loading) -> None:
         self._bundle = loading.bundle
+        self._contents = loading.contents
         self._cache = loading.cache
         self._cores = loading.cores
 

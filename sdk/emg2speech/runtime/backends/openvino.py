@@ -8,11 +8,12 @@ from types import ModuleType
 
 import numpy as np
 
+from emg2speech.arrays import Float32
 from emg2speech.bundles import GraphVariant, SinglePass, Stage, Tiled, TiledBf16, TiledVariant, Whole, Windowed
 from emg2speech.runners import FixedBlocksRunner, Runner, StatefulRunner, WindowedRunner, run_all
 from emg2speech.runtime.backends.base import Backend, Loading
 from emg2speech.runtime.backends.check import Check, Verdict
-from emg2speech.runtime.backends.cpu import cpu_runner
+from emg2speech.runtime.backends.cpu import CpuBackend
 from emg2speech.runtime.variants import runner_for, runner_on, runs_a_block_on_each_core
 from emg2speech.tolerances import worst
 from emg2speech_engines.extras import missing_extra
@@ -27,10 +28,11 @@ _PADDED_FRAMES = tuple(step * 2**power for power in range(3, 12) for step in (4,
 class OpenVinoBackend(Backend):
     def __init__(self, loading: Loading) -> None:
         super().__init__(loading)
+        self._on_cpu = CpuBackend(loading)
         self._library = _library()
         self._has_bf16 = self._library.has_bf16()
         self._places: list[str] = []
-        self._in_blocks: list[tuple[Stage, Runner]] = []
+        self._in_blocks: list[tuple[Float32, Runner]] = []  # With frames to warm each up on.
         loading.resources.callback(self._in_blocks.clear)
 
     @classmethod
@@ -50,7 +52,7 @@ class OpenVinoBackend(Backend):
     def runner(self, stage: Stage) -> Runner:
         if not stage.portable.allows_fp16:  # It needs every bit, and OpenVINO's integers have only 32.
             self._places.append(f"{stage.name} on ONNX Runtime")
-            return cpu_runner(stage, self._bundle.folder, self._cores)
+            return self._on_cpu.runner(stage)
         if self._tries_bf16(stage):
             with suppress(GraphError):
                 return self._proven(stage, "bf16")
@@ -58,12 +60,11 @@ class OpenVinoBackend(Backend):
 
     def live_runner(self, stage: Stage, runner: Runner) -> Runner:
         """A stream's chunks come in every length, and each would be compiled anew."""
-        return cpu_runner(stage.live, self._bundle.folder, self._cores)
+        return self._on_cpu.runner(stage.live)
 
     def warm_up(self) -> None:
         """Bring each size of block to each core."""
-        for stage, runner in self._in_blocks:
-            frames, _ = self._bundle.check_pair(stage)
+        for frames, runner in self._in_blocks:
             for size in _KEPT_FRAMES:
                 run_all(runner, np.resize(frames, (1, size * self._cores.count, *frames.shape[1:])))
 
@@ -88,7 +89,7 @@ class OpenVinoBackend(Backend):
         self._verdict(stage, precision).prove(lambda: worst(map(Check.of(self._bundle, stage).runner, paths)))
         self._places.append(f"{stage.name} in {precision}")
         if isinstance(runner, FixedBlocksRunner):
-            self._in_blocks.append((stage, runner))
+            self._in_blocks.append((self._bundle.check_pair(stage)[0], runner))
         return runner
 
     def _open(self, stage: Stage, *, bf16: bool) -> Runner:
@@ -96,7 +97,9 @@ class OpenVinoBackend(Backend):
         cores = self._cores
 
         def open_graph(variant: GraphVariant) -> Graph:
-            graph: Callable[..., Graph] = partial(self._library.OpenVinoGraph, folder / variant.file, bf16=bf16)
+            graph: Callable[..., Graph] = partial(
+                self._library.OpenVinoGraph, folder / variant.file, contents=self._contents, bf16=bf16
+            )
             if runs_a_block_on_each_core(stage, variant):
                 return graph(threads=1, callers=cores.count, sizes=_KEPT_FRAMES)
             return graph(threads=cores.count, sizes=_padded_sizes(stage, variant))
@@ -104,8 +107,8 @@ class OpenVinoBackend(Backend):
         tiling: type[TiledVariant] = TiledBf16 if bf16 else Tiled
         runner = runner_on(stage, open_graph, prefer=[tiling] if isinstance(stage, Windowed) else [], cores=cores)
         if isinstance(runner, WindowedRunner) and runner.trims:
-            plain = runner_for(stage, CpuGraph(folder / stage.portable.file, threads=cores.count))
-            return FixedBlocksRunner(**vars(runner), short=plain)
+            plain = CpuGraph(folder / stage.portable.file, threads=cores.count, contents=self._contents)
+            return FixedBlocksRunner(**vars(runner), short=runner_for(stage, plain))
         return runner
 
 
