@@ -11,7 +11,7 @@ import soxr
 
 from emg2speech.arrays import Float32
 from emg2speech.errors import OutputError
-from emg2speech.storage import replacing
+from emg2speech.storage import MARK, replacing
 
 FORMATS = {".wav": "WAV", ".flac": "FLAC"}
 
@@ -21,6 +21,13 @@ def audio_format(path: Path) -> str:
     if path.suffix.lower() not in FORMATS:
         raise OutputError(f"Cannot write {path}: the name must end in {' or '.join(FORMATS)}.")
     return FORMATS[path.suffix.lower()]
+
+
+def open_output(target: Path | io.BytesIO, file_format: str, rate_hz: int) -> soundfile.SoundFile:
+    """For 16-bit mono, marked as ours."""
+    file = soundfile.SoundFile(target, "w", rate_hz, 1, "PCM_16", format=file_format)
+    file.software = MARK
+    return file
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +49,7 @@ class Audio:
         return replace(self, samples=samples, sample_rate=sample_rate)
 
     def encoded(self, file_format: str) -> memoryview:
-        """A 16-bit "WAV" or "FLAC" file's content."""
+        """A 16-bit "WAV" or "FLAC" file's content, with a bare header."""
         content = io.BytesIO()
         soundfile.write(content, self.samples, self.sample_rate, "PCM_16", format=file_format)
         return content.getbuffer()
@@ -50,6 +57,8 @@ class Audio:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write 16-bit WAV or FLAC, by the name's ending. An existing file survives a failure."""
         # libsndfile reports a full disk as "System error", so Python does the writing.
-        content = self.encoded(audio_format(Path(path)))
+        content = io.BytesIO()
+        with open_output(content, audio_format(Path(path)), self.sample_rate) as file:
+            file.write(self.samples)
         with replacing(Path(path)) as draft:
-            draft.write_bytes(content)
+            draft.write_bytes(content.getbuffer())

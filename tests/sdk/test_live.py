@@ -92,7 +92,7 @@ def test_an_lsl_outlet_that_stalls_and_then_ctrl_c_give_the_offline_wav(demo, tm
         assert outlet.stdout.readline() == "sent\n"
         size = 2 * len(demo.synthesize(HELLO).samples)
         deadline = time.monotonic() + 30
-        while time.monotonic() < deadline and sum(f.stat().st_size for f in tmp_path.glob(".*/*")) < size:
+        while time.monotonic() < deadline and sum(f.stat().st_size for f in tmp_path.glob("*.wav")) < size:
             time.sleep(0.05)
         live.send_signal(signal.SIGINT)
         assert live.wait(30) == 0

@@ -84,7 +84,7 @@ def test_plots(tmp_path):
     fails(main, "synth", HELLO, "-o", "out.wav", "--plot", "out.wav", saying="must end in .png")
 
 
-SYNTH = f"from emg2speech.cli import main; main(['synth', {str(HELLO)!r}, '-o', 'out.wav'])"
+SYNTH = f"from emg2speech.cli import main; main(['synth', {str(HELLO)!r}, '-o', 'out.wav', '--overwrite'])"
 EXPORT = f"from emg2speech_export.cli import main; main([{str(STORED / 'encoder-1.pt')!r}, '-o', 'voice'])"
 KILL = "import os, signal; os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)"
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"

@@ -11,6 +11,7 @@ from emg2speech.audio import FORMATS, audio_format
 from emg2speech.cli.pipes import PIPE
 from emg2speech.errors import OutputError, RecordingError
 from emg2speech.recordings import READERS
+from emg2speech.storage import refuse_foreign
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,9 @@ class Job:
     plot: Path | None = None
 
 
-def plan(given: Sequence[Path], output: str, file_format: str | None, plot: Path | None) -> list[Job]:
+def plan(
+    given: Sequence[Path], output: str, file_format: str | None, plot: Path | None, *, overwrite: bool
+) -> list[Job]:
     """`output` is a file for one recording, and a folder for several, for a folder, or if it ends in a slash."""
     sources = recordings_in(given)
     target = Path(output)
@@ -37,8 +40,20 @@ def plan(given: Sequence[Path], output: str, file_format: str | None, plot: Path
         jobs = [
             Job(source, target / f"{source.stem}.{file_format or 'wav'}", plot) for source in dict.fromkeys(sources)
         ]
-    _refuse_collisions(jobs)
+    check_outputs(jobs, overwrite=overwrite)
     return jobs
+
+
+def check_outputs(jobs: Sequence[Job], *, overwrite: bool) -> None:
+    """Raise if an output would destroy a recording, another output or, unless `overwrite`, a file of the user's."""
+    _refuse_collisions(jobs)
+    if overwrite:
+        return
+    for job in jobs:
+        if job.target != PIPE:
+            refuse_foreign(job.target)
+        if job.plot:
+            refuse_foreign(job.plot)
 
 
 def recordings_in(given: Sequence[Path]) -> list[Path]:

@@ -47,7 +47,9 @@ def refuse_terminal() -> None:
 def write_to_pipe(content: bytes | memoryview) -> None:
     refuse_terminal()
     try:
-        sys.stdout.buffer.write(content)
+        rest = memoryview(content)
+        while rest:  # An unbuffered write may take only a part, and report the failure only at the next one.
+            rest = rest[sys.stdout.buffer.write(rest) :]
         sys.stdout.buffer.flush()
     except OSError as error:
         raise OutputError(f"Cannot write to standard output: {error.strerror}.") from error

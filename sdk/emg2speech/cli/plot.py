@@ -14,7 +14,7 @@ from emg2speech.dsp import CausalFilter, butterworth
 from emg2speech.errors import OutputError
 from emg2speech.recordings import Recording, time_first
 from emg2speech.runtime import Outputs, Pipeline
-from emg2speech.storage import replacing
+from emg2speech.storage import MARK, replacing
 from emg2speech_engines.arithmetic import ceil_div
 
 _COLUMNS = 3000  # More points than the picture has pixels.
@@ -51,7 +51,7 @@ def _save(path: Path, recording: Recording, rate_hz: float | None, outputs: Outp
         length = len(time_first(recording.samples)) / (rate_hz or 1)
         axes[-1].set(xlabel="seconds" if rate_hz else "samples", xlim=(0, length))
         with replacing(path) as draft:
-            figure.savefig(draft, format=path.suffix[1:].lower())
+            figure.savefig(draft, format=path.suffix[1:].lower(), metadata={"Creator": MARK})
 
 
 def _draw_speech(upper: Axes, lower: Axes, outputs: Outputs) -> None:

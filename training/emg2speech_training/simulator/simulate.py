@@ -53,7 +53,7 @@ def _eight_electrodes(voice: Narrator, text: str, stem: Path, rng: np.random.Gen
     audio, phones = voice.speak(text, slowness=_slowness(rng))
     emg = muscles.record(articulators.move(phones, track_pitch(audio.samples), muscles.RATE_HZ, rng), rng)
     speech = stem.with_suffix(".flac")
-    audio.save(speech)
+    speech.write_bytes(audio.encoded("FLAC"))  # Unmarked, so that no command takes it for an earlier output.
     grid = stem.with_suffix(".TextGrid")
     write_phones(grid, phones)
     return Utterance(emg=_save_emg(stem, emg, muscles.RATE_HZ), audio=speech.name, alignment=grid.name)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from emg2speech.cli.commands.options import input_options, json_option, plot_option
+from emg2speech.cli.commands.options import input_options, json_option, overwrite_option, plot_option
 from emg2speech.command import reporting_errors
 
 if TYPE_CHECKING:
@@ -20,8 +20,11 @@ if TYPE_CHECKING:
 @input_options
 @plot_option
 @json_option
+@overwrite_option
 @reporting_errors(extra="plot")
-def inspect(subject: str, model: str | None, options: "InputOptions", plot: Path | None, as_json: bool) -> None:
+def inspect(
+    subject: str, model: str | None, options: "InputOptions", plot: Path | None, as_json: bool, overwrite: bool
+) -> None:
     """Describe a recording and its fit to the model, or verify a bundle.
 
     \b
@@ -31,12 +34,15 @@ def inspect(subject: str, model: str | None, options: "InputOptions", plot: Path
       emg2speech inspect my-voice
     """
     from emg2speech.cli import inspection
+    from emg2speech.storage import refuse_foreign
 
     if inspection.is_bundle(subject):
         if plot or model or any(value is not None for value in options.values()):
             raise click.ClickException(f"{subject} is a bundle, and takes no option but --json.")
         click.echo(inspection.bundle_text(subject, as_json=as_json))
     else:
+        if plot and not overwrite:
+            refuse_foreign(plot)
         report = inspection.inspect_file(Path(subject), model, options, plot)
         click.echo(json.dumps(asdict(report)) if as_json else str(report))
         sys.exit(bool(report.misfit))

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from emg2speech.cli.commands.options import engine_option, input_options, threads_option
+from emg2speech.cli.commands.options import engine_option, input_options, overwrite_option, threads_option
 from emg2speech.command import reporting_errors
 
 
@@ -23,6 +23,7 @@ from emg2speech.command import reporting_errors
 @input_options
 @engine_option
 @threads_option
+@overwrite_option
 @reporting_errors(extra="live")
 def live(source: str, output: str | None, **settings: Any) -> None:
     """Speak EMG as it arrives.

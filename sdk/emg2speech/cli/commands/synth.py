@@ -8,7 +8,14 @@ from typing import Any
 
 import click
 
-from emg2speech.cli.commands.options import engine_option, input_options, json_option, plot_option, threads_option
+from emg2speech.cli.commands.options import (
+    engine_option,
+    input_options,
+    json_option,
+    overwrite_option,
+    plot_option,
+    threads_option,
+)
 from emg2speech.command import PATH, log, reporting_errors
 
 _CLEAR_LINE = "\r\x1b[K"
@@ -24,9 +31,16 @@ _CLEAR_LINE = "\r\x1b[K"
 @threads_option
 @plot_option
 @json_option
+@overwrite_option
 @reporting_errors(extra="plot")
 def synth(
-    files: tuple[Path, ...], output: str, file_format: str | None, plot: Path | None, as_json: bool, **settings: Any
+    files: tuple[Path, ...],
+    output: str,
+    file_format: str | None,
+    plot: Path | None,
+    as_json: bool,
+    overwrite: bool,
+    **settings: Any,
 ) -> None:
     """Speak recordings: files, folders of them, or - for a pipe.
 
@@ -42,7 +56,7 @@ def synth(
 
     if as_json and output == "-":
         raise click.ClickException("--json and -o - both need standard output. Drop one of them.")
-    jobs = plan(files, output, file_format, plot)
+    jobs = plan(files, output, file_format, plot, overwrite=overwrite)
 
     from emg2speech.cli.batch import speak  # Only now, so that a mistake is reported without loading an engine.
 

@@ -4,19 +4,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile
 
 from emg2speech import mel
 from emg2speech.arrays import Float32
-from emg2speech.audio import audio_format
 from emg2speech.cli.live.playback import Playback
 from emg2speech.cli.pipes import refuse_terminal, write_to_pipe
 from emg2speech.errors import OutputError
-from emg2speech.storage import replacing
 
 _SPEAKER_BLOCK_SAMPLES = 128
 
@@ -26,28 +22,6 @@ class Sink:
     write: Callable[[Float32], object]
     waiting_seconds: Callable[[], float] = lambda: 0.0
     underruns: Callable[[], int] = lambda: 0
-
-
-@contextmanager
-def to_file(path: Path) -> Iterator[Sink]:
-    """What was said before an error is kept, unless it would replace an existing file."""
-    file_format = audio_format(path)
-    failure = None
-    with replacing(path) as draft:
-        try:
-            with soundfile.SoundFile(draft, "w", mel.SAMPLE_RATE_HZ, 1, "PCM_16", format=file_format) as file:
-                try:
-                    yield Sink(file.write)
-                except Exception as error:
-                    if not file.frames or path.exists() or isinstance(error, soundfile.SoundFileError):
-                        raise
-                    failure = error
-                if not file.frames:
-                    raise OutputError(f"No speech came, so {path} was not written. Check the source.")
-        except soundfile.SoundFileError as error:
-            raise OutputError(f"Cannot write {path}: {error} Check the free space.") from error
-    if failure:
-        raise failure
 
 
 @contextmanager

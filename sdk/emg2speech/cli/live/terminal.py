@@ -7,8 +7,10 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import BinaryIO
 
 import click
 import numpy as np
@@ -38,7 +40,8 @@ def status_line() -> Iterator[Callable[[Status], None]]:
     def show(text: str) -> None:
         if sys.stderr.isatty():
             width = shutil.get_terminal_size().columns - 1
-            click.echo(f"\r{text[:width]:{width}}\r", err=True, nl=False)
+            with suppress(OSError):  # The terminal may have been closed.
+                click.echo(f"\r{text[:width]:{width}}\r", err=True, nl=False)
 
     try:
         yield lambda status: show(f"{status}  [m]ute")
@@ -48,7 +51,10 @@ def status_line() -> Iterator[Callable[[Status], None]]:
 
 @contextmanager
 def stop_request() -> Iterator[threading.Event]:
-    """Ctrl-C sets the event, so that the sound is finished properly. A second one interrupts as usual."""
+    """Ctrl-C sets the event, so that the sound is finished properly. A second one interrupts as usual.
+
+    Closing the terminal sets it too, unless the command runs under nohup.
+    """
     stop = threading.Event()
 
     def handle(*_: object) -> None:
@@ -59,6 +65,9 @@ def stop_request() -> Iterator[threading.Event]:
     with ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, handle))
+        if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            # It often comes twice, from the kernel and from the shell.
+            stack.callback(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, lambda *_: stop.set()))
         yield stop
 
 
@@ -77,10 +86,21 @@ def keyboard() -> Iterator[Callable[[], str]]:
         if not sys.stderr.isatty() or not _in_foreground():
             yield lambda: ""
             return
-        with open("/dev/tty", "rb", buffering=0) as keys, ExitStack() as stack:  # noqa: PTH123
-            stack.callback(termios.tcsetattr, keys, termios.TCSAFLUSH, termios.tcgetattr(keys))
-            tty.setcbreak(keys.fileno())
-            yield lambda: keys.read(64).decode(errors="ignore") if select.select([keys], [], [], 0)[0] else ""
+        with open("/dev/tty", "rb", buffering=0) as keys:  # noqa: PTH123
+            settings = termios.tcgetattr(keys)
+            try:
+                tty.setcbreak(keys.fileno())
+                yield partial(_typed, keys)
+            finally:
+                with suppress(termios.error):  # The terminal may have been closed.
+                    termios.tcsetattr(keys, termios.TCSAFLUSH, settings)
+
+
+def _typed(keys: BinaryIO) -> str:
+    with suppress(OSError):  # The terminal may have been closed.
+        if select.select([keys], [], [], 0)[0]:
+            return keys.read(64).decode(errors="ignore")
+    return ""
 
 
 def _in_foreground() -> bool:
