@@ -1,4 +1,7 @@
-"""What a release wrote opens in every later one. The files in `stored` are never made again."""
+"""What a release wrote opens in every later one. The files in `stored` are never made again.
+
+In the bundles with engines, a line of text stands for each engine, since its bytes are NVIDIA's code and need a GPU.
+"""
 
 import shutil
 
@@ -7,11 +10,12 @@ import numpy as np
 import emg2speech_export
 from emg2speech import Recognizer, Synthesizer
 from emg2speech.bundles import Bundle
+from emg2speech.runtime import cpu_runner
 from emg2speech.tolerances import compare
 from emg2speech_export import cli
 from emg2speech_export.checkpoints.recognize import load_encoder
 from emg2speech_export.torch_graph import reference
-from tests.support import ROOT, snr_db, succeeds
+from tests.support import ROOT, run_frames, snr_db, succeeds
 
 STORED = ROOT / "tests" / "stored"
 
@@ -63,3 +67,13 @@ def test_format_2_with_engines(gpu, tmp_path, hello):
         np.testing.assert_allclose(synth.spectrogram(hello), expected, atol=2e-3)
     succeeds(cli.main, tmp_path / "voice", "--target", "rtx4090")
     assert [path.name for path in tmp_path.glob("voice/*.engine")] == ["encoder.sm89.linux-x86_64.engine"]
+
+
+def test_format_3_with_engines(tmp_path):
+    shutil.unpack_archive(STORED / "engines-3.zip", tmp_path)
+    bundle = Bundle.open(tmp_path)
+    encoder = bundle.manifest.stages[0]
+    (engine,) = encoder.engines
+    assert (engine.build.library, engine.build.platform, engine.build.cuda) == ("tensorrt-rtx", "linux-x86_64", 13)
+    frames, expected = bundle.check_pair(encoder)
+    np.testing.assert_allclose(run_frames(cpu_runner(encoder, tmp_path), frames), expected, atol=2e-3)
