@@ -9,7 +9,7 @@ from typing import Any, Protocol
 Array = Any
 Arrays = Mapping[str, Array]
 # Files of one folder, by name, that have been read already. They are used in place of what is on disk.
-Contents = Mapping[str, bytes]
+Contents = Mapping[str, memoryview]
 
 # (batch, time, ...) values, their (batch, time) validity, and the (batch, time, ...) result.
 INPUT = "input"
@@ -55,9 +55,9 @@ class FixedShapes:
         return self._by_size[inputs[INPUT].shape[1]].run(inputs)
 
 
-def needed_by(graph_file: str, contents: Contents) -> dict[str, bytes]:
+def needed_by(graph_file: str, contents: Contents) -> dict[str, memoryview]:
     """The graph itself, and the files of weights that it names. Empty if it has not been read."""
-    graph = contents.get(graph_file, b"")
+    graph = bytes(contents.get(graph_file, b""))
     return {name: content for name, content in contents.items() if name == graph_file or name.encode() in graph}
 
 

@@ -30,17 +30,18 @@ class CpuGraph:
             with self._lock:
                 if self._session is None:
                     self._session = self._open()
-                    self._contents.clear()  # The session has copied them.
             names = [output.name for output in self._session.get_outputs()]
             return dict(zip(names, self._session.run(names, dict(inputs)), strict=True))
 
     def _open(self) -> onnxruntime.InferenceSession:
         options = session_options(self._threads)
         weights = dict(self._contents)
-        graph = weights.pop(self._path.name, self._path)
+        graph = bytes(weights.pop(self._path.name)) if weights else self._path
         if weights:
             buffers = list(weights.values())
             options.add_external_initializers_from_files_in_memory(list(weights), buffers, list(map(len, buffers)))
+            # From ONNX Runtime 1.31 it borrows them, so `_contents` must outlast the session. Earlier ones copy.
+            options.add_session_config_entry("session.use_external_initializer_file_buffers_directly", "1")
         return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 

@@ -77,11 +77,11 @@ class OpenVinoGraph:
         return {name: value for output, value in results.items() for name in output.get_names()}
 
     def _model(self) -> onnx.ModelProto:
-        model = onnx.load_model_from_string(self._contents[self._path.name])
+        model = onnx.load_model_from_string(bytes(self._contents[self._path.name]))
         for tensor in filter(uses_external_data, model.graph.initializer):
             place = ExternalDataInfo(tensor)
             start = place.offset or 0
-            tensor.raw_data = self._contents[place.location][start : start + (place.length or 0)]
+            tensor.raw_data = bytes(self._contents[place.location][start : start + (place.length or 0)])
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
         return model

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,20 +56,18 @@ class Bundle:
                 bundle.verify(file)
         return bundle
 
-    def verified_graphs(self) -> dict[str, bytes]:
+    def verified_graphs(self, threads: int) -> dict[str, memoryview]:
         """Verify all but the engines, which a CPU has no use for. Returns the graphs' and weights' bytes.
 
         A model that loads from these keeps its weights, whatever becomes of the folder.
         """
-        contents = {}
-        for file in sorted(self.manifest.sha256.keys() - self.manifest.engine_files):
-            if file.endswith(_GRAPH_ENDINGS):
-                with self._reading(file) as path:
-                    contents[file] = path.read_bytes()
-                self._require_digest(file, hashlib.sha256(contents[file]).hexdigest())
-            else:
+        files = sorted(self.manifest.sha256.keys() - self.manifest.engine_files)
+        graphs = [file for file in files if file.endswith(_GRAPH_ENDINGS)]
+        for file in files:
+            if file not in graphs:
                 self.verify(file)
-        return contents
+        with ThreadPoolExecutor(threads) as pool:
+            return dict(zip(graphs, pool.map(self._verified_content, graphs), strict=True))
 
     def verify(self, file: str) -> None:
         with self._reading(file) as path:
@@ -82,6 +81,12 @@ class Bundle:
             own = f"{stage.name}.{INPUT}"
             given = own if own in arrays else names[names.index(stage.name) - 1]
             return arrays[given], arrays[stage.name]
+
+    def _verified_content(self, file: str) -> memoryview:
+        with self._reading(file) as path:
+            content = np.fromfile(path, np.uint8).data  # NumPy asks for huge pages, which fill faster.
+        self._require_digest(file, hashlib.sha256(content).hexdigest())
+        return content
 
     @contextmanager
     def _reading(self, file: str) -> Iterator[Path]:

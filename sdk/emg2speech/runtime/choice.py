@@ -36,14 +36,15 @@ def load_pipeline(
         raise EngineError(f"threads must be at least 1, not {threads}.")
     cache = cache or Cache()
     bundle = Bundle.open(model, verify=False, cache=cache)
-    contents = bundle.verified_graphs()
+    threads = threads or usable_cores()
+    contents = bundle.verified_graphs(threads)
     is_auto = engine == "auto"
     passed_over: list[str] = []
     for name in BACKENDS if is_auto else [engine]:
         reason = "; ".join(passed_over) or ("the fastest engine" if is_auto else "asked for")
         try:
             with ExitStack() as resources:
-                cores = _cores(threads or usable_cores(), resources)
+                cores = _cores(threads, resources)
                 stages = _stages_until(bundle.manifest.stages, until)
                 loading = Loading(
                     bundle=bundle,
@@ -58,7 +59,7 @@ def load_pipeline(
                 if unsuitable:
                     raise GraphError(unsuitable)
                 pipeline = _load(EngineChoice(name, reason), loading)
-                contents.clear()  # Each graph keeps its own, until it has loaded.
+                contents.clear()  # Each graph has taken those that it needs.
                 return pipeline
         except (GraphError, OutputError) as error:
             cause = error
