@@ -1,4 +1,4 @@
-"""What the three commands share: how they report a failure."""
+"""What the three commands share: an option, and how they report a failure."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +11,7 @@ from emg2speech_engines.extras import missing_extra
 
 PATH = click.Path(path_type=Path)
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace a file that emg2speech did not write.")
 
 
 def log(message: str) -> None:

@@ -27,7 +27,7 @@ def test_bench_gives_a_sonar_model_its_chirps():
 
 def test_doctor(small_bundle, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
-    monkeypatch.setattr(diagnosis, "_version", lambda package: "1.0")
+    monkeypatch.setattr(diagnosis, "installed_version", lambda package: "1.0")
     text = succeeds(cli.main, "doctor", shutil.copytree(small_bundle, tmp_path / "patient-name")).stdout
     for line in (
         "overwrite each other",

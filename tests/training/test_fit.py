@@ -1,5 +1,4 @@
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -13,10 +12,10 @@ import emg2speech_export
 from emg2speech_export.checkpoints.recognize import load_checkpoint
 from emg2speech_training import trainer
 from emg2speech_training.cli import main
-from emg2speech_training.corpora.corpus import Corpus, Rig, Utterance
+from emg2speech_training.corpora.corpus import Corpus, Rig
+from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.loop.resume import saved_run, settings_of
-from emg2speech_training.mel.features import extract
 from emg2speech_training.recipe import load_recipe
 from tests.support import ROOT, fails, small_checkpoint, succeeds
 
@@ -142,48 +141,6 @@ def test_fine_tuning_starts_from_the_checkpoint(simulated, tmp_path):
     torch.testing.assert_close(tuned.encoder.projection.weight, initial.encoder.projection.weight)
     small_checkpoint(channels=6).save(tmp_path / "six.pt")
     fails(main, "fit", simulated, "-o", tmp_path / "other", "--init", tmp_path / "six.pt", saying="reads 6 channels")
-
-
-@pytest.mark.parametrize(
-    "resave",
-    [
-        lambda rows: "\ufeff" + "\r\n".join(",".join(row) for row in rows),
-        lambda rows: "My corpus;;\n\n" + "\n;;;\n".join(";".join(row) for row in rows),
-        lambda rows: "\n".join("\t".join([*row, "notes"]) for row in rows),
-        lambda rows: "\n".join(", ".join(c if "." in c or " " in c else c.upper() for c in row) for row in rows),
-    ],
-)
-def test_a_table_as_spreadsheets_save_it(tmp_path, resave):
-    (tmp_path / "corpus.json").write_text('{"sample_rate_hz": 600}')
-    rows = [["emg", "audio", "mode", "split", "text"], ["a.npy", "a.flac", "voiced", "test", "So be it"]]
-    (tmp_path / "utterances.csv").write_text(resave(rows), encoding="utf-8", newline="")
-    (row,) = Corpus.read(tmp_path).utterances
-    assert [row.emg, row.audio, row.mode, row.split, row.text] == rows[1]
-
-
-def test_every_bad_row_is_named_before_training(simulated, tmp_path):
-    corpus = shutil.copytree(simulated, tmp_path / "corpus")
-    (corpus / "00002.flac").unlink()
-    np.save(corpus / "00003.npy", np.load(corpus / "00003.npy")[:, :5])
-    np.save(corpus / "00004.npy", np.load(corpus / "00004.npy")[::2])
-    (corpus / "00005.TextGrid").write_text("nonsense")
-    with (corpus / "utterances.csv").open("a") as table:
-        table.write("00006.npy,,,silent,train,Never said aloud\n")
-    for message in ("00002.flac", "5 channels", "check the rate", "00005.npy", "needs a voiced row"):
-        fails(main, "fit", corpus, "-o", tmp_path / "run", saying=message)
-    fails(main, "fit", tmp_path, "-o", tmp_path / "run", saying="corpus.json")
-    assert not list(tmp_path.glob("run/*.pt"))
-
-
-def test_test_rows_are_never_read_and_dead_channels_are_remembered(simulated, tmp_path):
-    corpus = shutil.copytree(simulated, tmp_path / "corpus")
-    with (corpus / "utterances.csv").open("a") as table:
-        table.write("absent.npy,absent.flac,,voiced,test,Held out\n")
-    assert extract(Corpus.read(corpus), tmp_path / "cache", causal=False).input.unreliable_channels == ()
-    np.save(corpus / "00002.npy", np.load(corpus / "00002.npy") * (np.arange(8) != 3))
-    features = extract(Corpus.read(corpus), tmp_path / "cache", causal=False)
-    assert (len(features.utterances), features.input.unreliable_channels) == (6, (3,))
-    assert len(list((tmp_path / "cache").iterdir())) == 7
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from emg2speech.command import PATH, SETTINGS, log, reporting_errors
+from emg2speech.command import PATH, SETTINGS, log, overwrite_option, reporting_errors
 from emg2speech_training.errors import CorpusError
 
 
@@ -101,6 +101,7 @@ def vocoder(
 @click.option("--mode", type=click.Choice(["voiced", "silent"]), help="[default: silent if the split has such rows]")
 @click.option("--recognizer", default="openai/whisper-base", show_default=True, help="A hub model, a folder, or none.")
 @_split_file
+@overwrite_option
 @reporting_errors(extra="train")
 def evaluate(
     bundles: tuple[str, ...],
@@ -110,6 +111,7 @@ def evaluate(
     mode: str | None,
     recognizer: str,
     split_file: Path | None,
+    overwrite: bool,
 ) -> None:
     """Measure bundles on CORPUS, side by side.
 
@@ -118,11 +120,15 @@ def evaluate(
       emg2speech-train evaluate my-voice other-voice my-corpus -o comparison
     """
     from emg2speech.bundles import Bundle
+    from emg2speech.storage import refuse_foreign
     from emg2speech_training.corpora.detect import open_corpus
     from emg2speech_training.evaluation.evaluate import evaluate, recorded_speech
     from emg2speech_training.evaluation.recognition import Listener
-    from emg2speech_training.evaluation.report import Report
+    from emg2speech_training.evaluation.report import PAGE, RESULTS, Report
 
+    if not overwrite:
+        refuse_foreign(output / RESULTS)
+        refuse_foreign(output / PAGE)
     opened = open_corpus(corpus, split_file)
     in_split = [row for row in opened.utterances if row.split == split]
     mode = mode or ("silent" if any(row.mode == "silent" for row in in_split) else "voiced")
@@ -137,7 +143,7 @@ def evaluate(
     report = Report(corpus.resolve().name, f"{len(rows)} {mode} {split} rows", named, evaluations)
     click.echo(str(report))
     report.write(output, recorded, spoken)
-    log(f"Wrote {output / 'results.json'} and {output / 'report.html'}")
+    log(f"Wrote {output / RESULTS} and {output / PAGE}")
 
 
 @main.command()

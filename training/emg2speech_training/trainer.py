@@ -17,12 +17,13 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.loop.descent import descend, rate_share
 from emg2speech_training.loop.distributed import Place, process_group
-from emg2speech_training.loop.resume import saved_run, settings_of
+from emg2speech_training.loop.resume import saved_run, settings_of, sole_writer
 from emg2speech_training.loop.task import Losses, Task
-from emg2speech_training.recipe import AnyRecipe, CtcRecipe, Recipe
+from emg2speech_training.recipe import AnyRecipe, CtcRecipe, DecoderRecipe, Recipe
 
 
 def fit(
@@ -32,12 +33,15 @@ def fit(
 
     `initial` is the model to fine-tune or, for a unit decoder, its encoder.
     """
-    with process_group() as place:
+    with process_group() as place, nullcontext() if place.rank else sole_writer(run / "last.pt"):
         if recipe.shards % place.count:
             raise TrainingError(
                 f"{place.count} processes cannot share {recipe.shards} shards. Set the recipe's shards."
             )
-        settings = settings_of(recipe=recipe, rig=corpus.rig, utterances=corpus.utterances, initial=initial)
+        files = corpus.digests(_rows_read(corpus, recipe))
+        settings = settings_of(
+            recipe=recipe, rig=corpus.rig, utterances=corpus.utterances, initial=initial, files=files
+        )
         saved = saved_run(run / "last.pt", settings)
         if not saved and (run / "best.pt").exists():
             raise TrainingError(f"{run} has a best.pt but no last.pt to resume from. Name a new folder.")
@@ -83,6 +87,12 @@ def fit(
                 )
                 log(f"Epoch {epoch + 1}: {'; '.join(parts)}; {time.monotonic() - started:.0f} s")
     return run / "best.pt"
+
+
+def _rows_read(corpus: Corpus, recipe: AnyRecipe) -> list[Utterance]:
+    if isinstance(recipe, DecoderRecipe):  # It reads only their text.
+        return []
+    return corpus.training_rows(with_silent=isinstance(recipe, CtcRecipe) or recipe.silent)
 
 
 def _task(corpus: Corpus, recipe: AnyRecipe, *rest: Any) -> Task:

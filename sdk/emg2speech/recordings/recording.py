@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from emg2speech.arrays import Float64
 from emg2speech.errors import RecordingError
 from emg2speech.recordings.formats.reading import read_signal
+from emg2speech.recordings.formats.sidecars import bids_channels_of, sidecar_of
 from emg2speech.recordings.selection import Channels, InputOptions, as_numbers, pick, time_first
 
 
@@ -86,6 +87,12 @@ def _read(path: Path, options: InputOptions) -> Recording:
         name=str(path),
     )
     return with_settings(recording, options)
+
+
+def files_behind(path: Path) -> list[Path]:
+    """Every file that `Recording.load` may read for `path`. Not all need exist."""
+    recordings = [path, *filter(None, _neighbours(path))]
+    return [file for each in recordings for file in (each, sidecar_of(each), bids_channels_of(each))]
 
 
 def _neighbours(path: Path) -> list[Path | None]:

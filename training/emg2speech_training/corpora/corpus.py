@@ -1,14 +1,14 @@
 """A corpus folder: `corpus.json`, `utterances.csv` and the files that it lists."""
 
 import csv
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import msgspec
+import numpy as np
 import soundfile
 import soxr
 from tqdm import tqdm
@@ -17,17 +17,18 @@ from emg2speech import mel
 from emg2speech.arrays import Float32, Indices
 from emg2speech.errors import OutputError
 from emg2speech.preprocessing import InputSpec
-from emg2speech.recordings import Recording
+from emg2speech.recordings import Recording, files_behind
 from emg2speech.storage import Positive, Schema
+from emg2speech_training.corpora.digests import digest_of
+from emg2speech_training.corpora.table import Utterance, read_table, write_table
 from emg2speech_training.corpora.textgrids import Phone, read_phones
-from emg2speech_training.errors import CorpusError
+from emg2speech_training.errors import CorpusError, refuse_bad_rows
 
 _SETTINGS = "corpus.json"
 _TABLE = "utterances.csv"
 _SHORTEST_SECONDS = 0.1
+_FAINTEST_RANGE = 1e-4  # Three steps of 16-bit audio.
 _Result = TypeVar("_Result")
-
-Split = Literal["train", "validation", "test"]
 
 
 class Rig(Schema, frozen=True, kw_only=True):
@@ -38,22 +39,6 @@ class Rig(Schema, frozen=True, kw_only=True):
     mains_hz: Positive = 60.0
     language: str = "en"
     simulated: bool = False
-
-
-class Utterance(msgspec.Struct, frozen=True, kw_only=True):
-    """One row of the table. Paths are relative to the folder, and other columns are ignored."""
-
-    emg: str
-    audio: str = ""
-    alignment: str = ""
-    mode: Literal["voiced", "silent"] = "voiced"
-    split: Split = "train"
-    text: str = ""
-    sentence: str = ""  # Rows that share this say the same thing. The default is the text.
-
-    @property
-    def key(self) -> str:
-        return self.sentence or " ".join(re.findall(r"\w+", self.text.casefold())) or self.emg
 
 
 @dataclass(frozen=True)
@@ -72,8 +57,7 @@ class Corpus:
         except (OSError, ValueError) as error:
             raise CorpusError(f"{folder} needs a readable {_SETTINGS}: {error}.") from error
         try:
-            lines = (folder / _TABLE).read_text("utf-8-sig").splitlines(keepends=True)
-            return cls(folder, rig, _parse_table(lines, folder / _TABLE))
+            return cls(folder, rig, read_table(folder / _TABLE))
         except (OSError, UnicodeError, csv.Error) as error:
             raise CorpusError(f"{folder} needs a readable {_TABLE} in UTF-8: {error}.") from error
 
@@ -98,10 +82,13 @@ class Corpus:
     def load(self, row: Utterance) -> Recording:
         return Recording.load(self.folder / row.emg)
 
-    def stamp(self, row: Utterance) -> list[tuple[int, int]]:
-        """What changes when its files do."""
-        files = [(self.folder / name).stat() for name in (row.emg, row.audio, row.alignment) if name]
-        return [(file.st_size, file.st_mtime_ns) for file in files]
+    def digest(self, row: Utterance) -> str:
+        """What changes when its files do, or their sidecars."""
+        targets = [self.folder / name for name in (row.audio, row.alignment) if name]
+        return digest_of([*files_behind(self.folder / row.emg), *targets])
+
+    def digests(self, rows: Sequence[Utterance]) -> dict[str, str]:
+        return {row.emg: self.digest(row) for row in rows}
 
     def recording(self, row: Utterance, model: InputSpec) -> Recording:
         """With the rig's rate, mains and unit, for a model that may have been trained on another rig."""
@@ -132,7 +119,7 @@ class Corpus:
                 raise
             except (OSError, ValueError, soundfile.SoundFileError) as error:
                 problems.append(f"{row.emg}: {error}")
-        _refuse_problems(self.folder, problems)
+        refuse_bad_rows(self.folder, problems)
         return results
 
     def speech(self, row: Utterance) -> Float32:
@@ -143,45 +130,14 @@ class Corpus:
             audio, rate_hz = soundfile.read(file, dtype="float32", always_2d=True)
         if len(audio) < _SHORTEST_SECONDS * rate_hz:
             raise ValueError(f"its audio is shorter than {_SHORTEST_SECONDS} s")
-        samples: Float32 = soxr.resample(audio.mean(axis=1), rate_hz, mel.SAMPLE_RATE_HZ)
+        if not np.isfinite(audio).all():
+            raise ValueError("its audio has NaN or infinite samples")
+        mono = audio.mean(axis=1)
+        if np.ptp(mono) < _FAINTEST_RANGE:
+            raise ValueError("its audio is silent")
+        samples: Float32 = soxr.resample(mono, rate_hz, mel.SAMPLE_RATE_HZ)
         return samples
 
     def write(self) -> None:
         (self.folder / _SETTINGS).write_bytes(msgspec.json.encode(self.rig))
-        with (self.folder / _TABLE).open("w", newline="", encoding="utf-8") as file:
-            table = csv.writer(file)
-            table.writerow(Utterance.__struct_fields__)
-            table.writerows(map(msgspec.structs.astuple, self.utterances))
-
-
-def _refuse_problems(where: Path, problems: Sequence[str]) -> None:
-    if problems:
-        raise CorpusError(f"{where} has bad rows: {'; '.join(problem.rstrip('.') for problem in problems)}.")
-
-
-def _parse_table(lines: Sequence[str], path: Path) -> list[Utterance]:
-    start, separator, columns = _find_header(lines, path)
-    reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
-    utterances = []
-    problems = []
-    for cells in reader:
-        row = {name: cell.strip() for name, cell in zip(columns, cells, strict=False) if cell.strip()}
-        row |= {name: row[name].lower() for name in ("mode", "split") if name in row}
-        try:
-            if row:
-                utterances.append(msgspec.convert(row, Utterance))
-        except msgspec.ValidationError as error:
-            problems.append(f"line {start + 1 + reader.line_num}: {error}")
-    _refuse_problems(path, problems)
-    return utterances
-
-
-def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str]]:
-    """The header's index, separator and names. A spreadsheet may have put a title above it."""
-    for index, line in enumerate(lines):
-        for separator in ",;\t":
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            columns = [cell.strip().lower() for cell in cells]
-            if "emg" in columns and {"audio", "text"} & set(columns):
-                return index, separator, columns
-    raise CorpusError(f"{path} has no header. Start it with: {','.join(Utterance.__struct_fields__)}")
+        write_table(self.folder / _TABLE, self.utterances)

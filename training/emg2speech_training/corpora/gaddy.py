@@ -4,7 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from emg2speech_training.corpora.corpus import Corpus, Rig, Split, Utterance
+from emg2speech_training.corpora.corpus import Corpus, Rig
+from emg2speech_training.corpora.table import Split, Utterance
 from emg2speech_training.errors import CorpusError
 
 _PARTS = ("voiced_parallel_data", "nonparallel_data", "silent_parallel_data")

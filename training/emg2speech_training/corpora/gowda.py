@@ -8,7 +8,9 @@ import numpy as np
 
 from emg2speech.recordings import Recording
 from emg2speech_export.checkpoints.pickles import unpickle
-from emg2speech_training.corpora.corpus import Corpus, Rig, Split, Utterance
+from emg2speech_training.corpora.corpus import Corpus, Rig
+from emg2speech_training.corpora.digests import digest_of
+from emg2speech_training.corpora.table import Split, Utterance
 from emg2speech_training.errors import CorpusError
 
 DATA = "DATA.pkl"
@@ -28,8 +30,8 @@ class PickledCorpus(Corpus):
     def load(self, row: Utterance) -> Recording:
         return Recording(np.asarray(self.signals[row.emg]), name=row.emg)
 
-    def stamp(self, row: Utterance) -> list[tuple[int, int]]:
-        return super().stamp(Utterance(emg=DATA))
+    def digest(self, row: Utterance) -> str:
+        return digest_of([self.folder / DATA, self.folder / _UNITS])
 
 
 def read_pickles(folder: Path) -> Corpus:

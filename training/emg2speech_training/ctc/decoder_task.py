@@ -17,7 +17,8 @@ from emg2speech_export.checkpoints.own import CtcCheckpoint, DecoderCheckpoint
 from emg2speech_export.checkpoints.recognize import load_encoder
 from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_export.models.unit_decoder import UnitDecoder
-from emg2speech_training.corpora.corpus import Corpus, Utterance
+from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.ctc.speech_units import UNIT_RATE_HZ, Speech
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.loop.task import Losses, by_length, hold_out

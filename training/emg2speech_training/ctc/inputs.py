@@ -8,9 +8,10 @@ import msgspec
 import numpy as np
 
 from emg2speech.arrays import Float32
-from emg2speech.preprocessing import Feed, Preprocessing
-from emg2speech_training.corpora.corpus import Corpus, Utterance
-from emg2speech_training.corpora.inputs import input_spec
+from emg2speech.preprocessing import Feed, Preprocessing, amplitude
+from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.inputs import input_spec, usual_level
+from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.ctc.spelling import words_of
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.loop.array_cache import cached_arrays, read_array
@@ -43,10 +44,12 @@ class Inputs:
             if not words_of(row.text):
                 raise ValueError("it needs its text")
             return cached_arrays(
-                cache, [row.emg, self.spec, self.preprocessing, corpus.stamp(row)], lambda: self._compute(row)
+                cache, [row.emg, self.spec, self.preprocessing, corpus.digest(row)], lambda: self._compute(row)
             )
 
         self._paths = corpus.read_each(rows, store)
+        if self._hop:
+            usual_level(corpus, {row: float(read_array(path, "level")) for row, path in self._paths.items()})
         self.frames = {row: int(read_array(path, "frames")) for row, path in self._paths.items()}
 
     def load(self, row: Utterance, jitter: np.random.Generator | None) -> Float32:
@@ -64,5 +67,7 @@ class Inputs:
         if not self._hop:
             frames = feed.preprocessed().frames
             return {"values": frames, "frames": len(frames)}
-        samples = self.preprocessing.before_framing(feed.filtered().signal, rate_hz=self.spec.sample_rate_hz)
-        return {"values": samples.astype(np.float32), "frames": len(samples) // self._hop}
+        signal = feed.filtered().signal
+        level = amplitude(signal)  # Scaling works in place.
+        samples = self.preprocessing.before_framing(signal, rate_hz=self.spec.sample_rate_hz)
+        return {"values": samples.astype(np.float32), "frames": len(samples) // self._hop, "level": level}

@@ -14,7 +14,8 @@ from emg2speech_export.checkpoints.own import CtcCheckpoint, ctc_encoder
 from emg2speech_export.checkpoints.recognize import load_encoder
 from emg2speech_export.models.encoder import Speller
 from emg2speech_export.models.tds import TdsConfig
-from emg2speech_training.corpora.corpus import Corpus, Utterance
+from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.ctc.inputs import Inputs
 from emg2speech_training.ctc.losses import Batch, Objective, unit_to_phone_table
 from emg2speech_training.ctc.speech_units import Speech

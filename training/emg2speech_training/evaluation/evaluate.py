@@ -13,7 +13,8 @@ from tqdm import tqdm
 from emg2speech import Audio, mel
 from emg2speech.bundles import Bundle, Output, Stage
 from emg2speech.runtime import Pipeline, load_pipeline, writer_for
-from emg2speech_training.corpora.corpus import Corpus, Utterance
+from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.evaluation import metrics
 from emg2speech_training.evaluation.intervals import Estimate, estimate
 from emg2speech_training.evaluation.recognition import Listener, count_errors

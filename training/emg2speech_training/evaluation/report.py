@@ -14,7 +14,7 @@ from matplotlib.image import imsave
 from tabulate import tabulate
 
 from emg2speech import Audio, mel
-from emg2speech.storage import replacing
+from emg2speech.storage import MARK, replacing
 from emg2speech_training.evaluation import metrics
 from emg2speech_training.evaluation.evaluate import CONDITIONS, Evaluation
 from emg2speech_training.evaluation.intervals import Estimate
@@ -28,6 +28,8 @@ _ERROR_NAMES = {
     "per": "Phone errors",
 }
 _LOG_MEL_RANGE = 9
+RESULTS = "results.json"
+PAGE = "report.html"
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Report:
     rows: str  # Which ones.
     recognizer: str | None
     evaluations: Sequence[Evaluation]
+    generator: str = MARK
 
     def table(self) -> list[list[str]]:
         """A column for each bundle, under a heading row."""
@@ -73,8 +76,8 @@ class Report:
         template = environment.from_string(Path(__file__).with_name("report.html").read_text("utf-8"))
         page = template.render(report=self, order=self._worst_first(), recorded=recorded, spoken=spoken)
         for name, content in (
-            ("results.json", msgspec.json.format(msgspec.json.encode(self))),
-            ("report.html", page.encode()),
+            (RESULTS, msgspec.json.format(msgspec.json.encode(self))),
+            (PAGE, page.encode()),
         ):
             with replacing(folder / name) as draft:
                 draft.write_bytes(content)

@@ -10,7 +10,8 @@ from emg2speech.arrays import Float32
 from emg2speech.bundles import Bundle, head_columns
 from emg2speech.runners import greedy
 from emg2speech.runtime import SILENCE
-from emg2speech_training.corpora.corpus import Corpus, Utterance
+from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.ctc.speech_units import Speech
 from emg2speech_training.ctc.spelling import PHONES, phones_of
 

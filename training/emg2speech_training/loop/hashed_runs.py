@@ -20,4 +20,4 @@ def identity_of(settings: dict[str, Any]) -> str:
         if all(recipe["model"][key] == value for key, value in _UNUSED.items()):
             recipe["model"] = {key: value for key, value in recipe["model"].items() if key not in _UNUSED}
         settings = settings | {"recipe": recipe}
-    return hashlib.sha256(msgspec.json.encode(list(settings.values()))).hexdigest()
+    return hashlib.sha256(msgspec.json.encode([value for key, value in settings.items() if key != "files"])).hexdigest()

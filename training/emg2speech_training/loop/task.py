@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from emg2speech_training.corpora.corpus import Utterance
+from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.errors import CorpusError
 from emg2speech_training.recipe import AnyRecipe
 

@@ -24,8 +24,9 @@ from emg2speech.preprocessing import (
     amplitude,
 )
 from emg2speech.recordings import faulty_channels
-from emg2speech_training.corpora.corpus import Corpus, Utterance
-from emg2speech_training.corpora.inputs import input_spec
+from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.inputs import input_spec, usual_level
+from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.corpora.textgrids import SILENCE
 from emg2speech_training.loop.array_cache import cached_arrays
 
@@ -73,24 +74,24 @@ def extract(corpus: Corpus, cache: Path, *, causal: bool, with_silent: bool = Tr
     framing = CausalFrame() if causal else Frame()
     filters = (Notch(up_to_hz=min(Notch().up_to_hz, spec.sample_rate_hz / 2)), HighPass())
     preprocessing = Preprocessing(causal=causal, filters=filters, features=(framing,))
-    levels = []
+    levels = {}
     labels = set[str]()
     faults = Counter[int]()
 
     def store(row: Utterance) -> Stored:
         corpus.voiced_twin(row)
         path = cached_arrays(
-            cache, [row, spec, preprocessing, corpus.stamp(row)], lambda: _compute(corpus, row, spec, preprocessing)
+            cache, [row, spec, preprocessing, corpus.digest(row)], lambda: _compute(corpus, row, spec, preprocessing)
         )
         with np.load(path) as saved:
-            levels.append(float(saved["amplitude"]))
+            levels[row] = float(saved["amplitude"])
             labels.update(saved["labels"].tolist())
             faults.update(saved["faults"].tolist())
             return Stored(row, path, int(saved["frames"]), path, int(saved["frames"]))
 
     stored = corpus.read_each(rows, store)
     twins = {row: stored[corpus.voiced_twin(row)] for row in stored}
-    level = float(np.median(levels))
+    level = usual_level(corpus, levels)
     unreliable = tuple(sorted(channel for channel, count in faults.items() if count > _UNRELIABLE_SHARE * len(rows)))
     return Features(
         msgspec.structs.replace(spec, amplitude=level, unreliable_channels=unreliable),
@@ -114,6 +115,8 @@ def _compute(corpus: Corpus, row: Utterance, spec: InputSpec, preprocessing: Pre
         raise ValueError(f"its EMG lasts {emg_seconds:.2f} s but its audio {audio_seconds:.2f} s (check the rate)")
     log_mel = mel.log_mel(speech)[: len(emg)]
     phones = corpus.phones(row)
+    if phones and abs(phones[-1].end_seconds - audio_seconds) > _LARGEST_MISMATCH_SECONDS:
+        raise ValueError(f"its TextGrid lasts {phones[-1].end_seconds:.2f} s but its audio {audio_seconds:.2f} s")
     # Each frame's place in `labels`, or -1.
     places = np.full(len(log_mel), -1)
     for place, (start, end, _) in enumerate(phones):

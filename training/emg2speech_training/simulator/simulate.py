@@ -10,7 +10,8 @@ from tqdm import tqdm
 
 from emg2speech.recordings import Sidecar
 from emg2speech.storage import replacing
-from emg2speech_training.corpora.corpus import Corpus, Rig, Split, Utterance
+from emg2speech_training.corpora.corpus import Corpus, Rig
+from emg2speech_training.corpora.table import Split, Utterance
 from emg2speech_training.corpora.textgrids import write_phones
 from emg2speech_training.errors import CorpusError
 from emg2speech_training.pitch import track_pitch

@@ -1,7 +1,7 @@
 """Fit a vocoder to one speaker's recorded speech, resumably."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -15,10 +15,11 @@ from emg2speech.preprocessing import Feed
 from emg2speech_export.checkpoints.own import Checkpoint
 from emg2speech_export.checkpoints.recognize import load_checkpoint
 from emg2speech_export.torch_graph import reference
-from emg2speech_training.corpora.corpus import Corpus, Utterance
+from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.errors import CorpusError, TrainingError
 from emg2speech_training.loop.distributed import process_group
-from emg2speech_training.loop.resume import saved_run, settings_of
+from emg2speech_training.loop.resume import saved_run, settings_of, sole_writer
 from emg2speech_training.pitch import track_pitch
 from emg2speech_training.vocoders.hifigan import HifiGanTrainee
 from emg2speech_training.vocoders.light import LightTrainee
@@ -63,26 +64,31 @@ def fit_vocoder(
     with process_group() as place:
         if place.count > 1:
             raise TrainingError("A vocoder trains in one process. Run it without torchrun.")
-    settings = settings_of(steps=steps, utterances=corpus.utterances, encoder=encoder, hifigan=hifigan)
-    saved = saved_run(path, settings)
-    torch.manual_seed(0)
-    trainee: Trainee = (
-        HifiGanTrainee(hifigan, saved, path, place.device) if hifigan else LightTrainee(saved, path, place.device)
-    )
-    speech = _read(corpus, checkpoint)
-    done = saved["training"]["steps"] if saved else 0
-    if len(speech.audio) < trainee.row_frames:
-        raise CorpusError(f"{corpus.folder} has less than a second of speech.")
-    log(f"{len(speech.audio) / mel.FRAME_RATE_HZ / 60:.1f} minutes of speech; {done} of {steps} steps done.")
-    while done < steps:
-        started = time.monotonic()
-        losses = []
-        for step in tqdm(range(done, min(done + _ROUND_STEPS, steps)), unit="batch", leave=False, disable=None):
-            log_mel, pitch_hz, audio = (tensor.to(place.device) for tensor in _batch(speech, trainee, step))
-            losses.append(trainee.step(log_mel, pitch_hz, audio, (step + 0.5) / steps))
-        done += len(losses)
-        trainee.save(path, {"settings": settings, "steps": done})
-        log(f"Step {done}: loss {np.mean(losses):.3f}; {time.monotonic() - started:.0f} s")
+    rows = [row for row in corpus.training_rows(with_silent=False) if row.split == "train"]
+    files = corpus.digests(rows)
+    settings = settings_of(steps=steps, utterances=corpus.utterances, encoder=encoder, hifigan=hifigan, files=files)
+    with sole_writer(path):
+        saved = saved_run(path, settings)
+        if hifigan and not saved and (run / "config.json").exists():
+            raise TrainingError(f"{run} has a config.json, which this would replace. Name a new folder.")
+        torch.manual_seed(0)
+        trainee: Trainee = (
+            HifiGanTrainee(hifigan, saved, path, place.device) if hifigan else LightTrainee(saved, path, place.device)
+        )
+        speech = _read(corpus, rows, checkpoint)
+        done = saved["training"]["steps"] if saved else 0
+        if len(speech.audio) < trainee.row_frames:
+            raise CorpusError(f"{corpus.folder} has less than a second of speech.")
+        log(f"{len(speech.audio) / mel.FRAME_RATE_HZ / 60:.1f} minutes of speech; {done} of {steps} steps done.")
+        while done < steps:
+            started = time.monotonic()
+            losses = []
+            for step in tqdm(range(done, min(done + _ROUND_STEPS, steps)), unit="batch", leave=False, disable=None):
+                log_mel, pitch_hz, audio = (tensor.to(place.device) for tensor in _batch(speech, trainee, step))
+                losses.append(trainee.step(log_mel, pitch_hz, audio, (step + 0.5) / steps))
+            done += len(losses)
+            trainee.save(path, {"settings": settings, "steps": done})
+            log(f"Step {done}: loss {np.mean(losses):.3f}; {time.monotonic() - started:.0f} s")
     return path
 
 
@@ -97,7 +103,7 @@ def _batch(speech: _Speech, trainee: Trainee, step: int) -> tuple[Tensor, Tensor
     )
 
 
-def _read(corpus: Corpus, checkpoint: Checkpoint | None) -> _Speech:
+def _read(corpus: Corpus, rows: Sequence[Utterance], checkpoint: Checkpoint | None) -> _Speech:
     def read(row: Utterance) -> list[np.ndarray]:
         samples = corpus.speech(row)
         true = predicted = mel.log_mel(samples)
@@ -109,7 +115,5 @@ def _read(corpus: Corpus, checkpoint: Checkpoint | None) -> _Speech:
         audio = samples[: count * mel.HOP].reshape(count, mel.HOP)
         return [true[:count], predicted[:count], track_pitch(samples)[:count, None], audio]
 
-    parts = corpus.read_each(
-        [row for row in corpus.training_rows(with_silent=False) if row.split == "train"], read
-    ).values()
+    parts = corpus.read_each(rows, read).values()
     return _Speech(*(torch.from_numpy(np.concatenate(column)) for column in zip(*parts, strict=True)))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from emg2speech.cli.commands.options import input_options, json_option, overwrite_option, plot_option
-from emg2speech.command import reporting_errors
+from emg2speech.cli.commands.options import input_options, json_option, plot_option
+from emg2speech.command import overwrite_option, reporting_errors
 
 if TYPE_CHECKING:
     from emg2speech.recordings import InputOptions

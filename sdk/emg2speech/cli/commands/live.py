@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from emg2speech.cli.commands.options import engine_option, input_options, overwrite_option, threads_option
-from emg2speech.command import reporting_errors
+from emg2speech.cli.commands.options import engine_option, input_options, threads_option
+from emg2speech.command import overwrite_option, reporting_errors
 
 
 @click.command()

@@ -32,4 +32,3 @@ engine_option = click.option(
 threads_option = click.option("--threads", type=click.IntRange(1, 1024), metavar="N", help="[default: every core]")
 plot_option = click.option("--plot", type=PATH, metavar="PNG", help="Draw the EMG, mel and waveform.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print results as JSON, one object a line.")
-overwrite_option = click.option("--overwrite", is_flag=True, help="Replace a file that emg2speech did not write.")

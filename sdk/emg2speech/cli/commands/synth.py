@@ -12,11 +12,10 @@ from emg2speech.cli.commands.options import (
     engine_option,
     input_options,
     json_option,
-    overwrite_option,
     plot_option,
     threads_option,
 )
-from emg2speech.command import PATH, log, reporting_errors
+from emg2speech.command import PATH, log, overwrite_option, reporting_errors
 
 _CLEAR_LINE = "\r\x1b[K"
 

@@ -32,8 +32,16 @@ class Sidecar(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.mains_hz or (None if isinstance(self.bids_mains_hz, str) else self.bids_mains_hz)
 
 
+def sidecar_of(recording: Path) -> Path:
+    return recording.parent / f"{recording.stem}.json"
+
+
+def bids_channels_of(recording: Path) -> Path:
+    return recording.parent / f"{recording.stem.removesuffix('_emg')}_channels.tsv"
+
+
 def read_sidecar(recording: Path) -> Sidecar:
-    path = recording.parent / f"{recording.stem}.json"
+    path = sidecar_of(recording)
     try:
         return msgspec.json.decode(path.read_text("utf-8-sig"), type=Sidecar) if path.exists() else Sidecar()
     except (OSError, ValueError, RecursionError) as error:
@@ -42,7 +50,7 @@ def read_sidecar(recording: Path) -> Sidecar:
 
 def with_bids_channels(channels: Sequence[Channel], recording: Path, options: InputOptions) -> Sequence[Channel]:
     """Take each channel's type and unit from the `*_channels.tsv` of a BIDS `*_emg` file."""
-    path = recording.parent / f"{recording.stem.removesuffix('_emg')}_channels.tsv"
+    path = bids_channels_of(recording)
     if not recording.stem.endswith("_emg") or not path.exists():
         return channels
     lines = path.read_text("utf-8-sig", errors="replace").splitlines()
