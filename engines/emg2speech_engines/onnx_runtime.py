@@ -7,6 +7,7 @@ from pathlib import Path
 
 import onnxruntime
 
+from emg2speech_engines import forking
 from emg2speech_engines.graph import Arrays, Contents, GraphError, needed_by
 
 _FATAL_ONLY = 4
@@ -24,6 +25,7 @@ class CpuGraph:
         self._contents = needed_by(path.name, contents or {})
         self._session: onnxruntime.InferenceSession | None = None
         self._lock = threading.Lock()
+        forking.watch(self)
 
     def run(self, inputs: Arrays) -> Arrays:
         with reporting(self._path):
@@ -32,6 +34,11 @@ class CpuGraph:
                     self._session = self._open()
             names = [output.name for output in self._session.get_outputs()]
             return dict(zip(names, self._session.run(names, dict(inputs)), strict=True))
+
+    def after_fork(self) -> None:
+        forking.abandon(self._session)
+        self._session = None
+        self._lock = threading.Lock()
 
     def _open(self) -> onnxruntime.InferenceSession:
         options = session_options(self._threads)

@@ -12,9 +12,28 @@ import onnx.inliner
 import openvino
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
+from emg2speech_engines import forking
 from emg2speech_engines.graph import Arrays, Contents, GraphError, needed_by
 
-core = cache(openvino.Core)
+
+class _Library:
+    def __init__(self) -> None:
+        self.core = openvino.Core()
+        self.is_inherited = False
+        forking.watch(self)
+
+    def after_fork(self) -> None:
+        self.is_inherited = True
+        forking.abandon(self)
+
+
+_library = cache(_Library)
+
+
+def core() -> Any:
+    if _library().is_inherited:
+        raise GraphError("OpenVINO cannot run in a process forked after it started. Use spawn, or the cpu engine")
+    return _library().core
 
 
 def describe() -> str:
@@ -62,19 +81,24 @@ class OpenVinoGraph:
             "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
             "ENABLE_CPU_PINNING": False,  # Other stages share these cores.
         }
+        forking.watch(self)
 
     def run(self, inputs: Arrays) -> Arrays:
+        library = core()
         with self._reporting():
             if not hasattr(self._requests, "own"):
                 with self._lock:
                     if self._compiled is None:
-                        self._compiled = core().compile_model(read(self._model()), "CPU", self._settings)
+                        self._compiled = library.compile_model(read(self._model()), "CPU", self._settings)
                         self._contents.clear()
                 self._requests.own = self._compiled.create_infer_request()
             # Some releases drop an input that the graph never reads.
             names = {name for port in self._compiled.inputs for name in port.get_names()}
             results = self._requests.own.infer({name: value for name, value in inputs.items() if name in names})
         return {name: value for output, value in results.items() for name in output.get_names()}
+
+    def after_fork(self) -> None:
+        forking.abandon(self)
 
     def _model(self) -> onnx.ModelProto:
         model = onnx.load_model_from_string(bytes(self._contents[self._path.name]))

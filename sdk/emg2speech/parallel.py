@@ -5,10 +5,31 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from emg2speech_engines import forking
+
+_THREAD_NAME = "emg2speech"
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
+
+
+class LastingPool(Executor):
+    """A pool of threads that also works in a forked child."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._pool = ThreadPoolExecutor(count, _THREAD_NAME)
+        forking.watch(self)
+
+    def after_fork(self) -> None:
+        self._pool = ThreadPoolExecutor(self._count, _THREAD_NAME)
+
+    def submit(self, function: Callable[..., _Out], /, *arguments: Any, **options: Any) -> Future[_Out]:
+        return self._pool.submit(function, *arguments, **options)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._pool.shutdown(wait, cancel_futures=cancel_futures)
 
 
 @dataclass(frozen=True)
@@ -51,5 +72,5 @@ ONE_CORE = Cores()
 
 @contextmanager
 def new_threads(count: int) -> Iterator[Cores]:
-    with ThreadPoolExecutor(count, "emg2speech") as pool:
+    with ThreadPoolExecutor(count, _THREAD_NAME) as pool:
         yield Cores(pool, count)

@@ -26,3 +26,16 @@ def test_a_private_file_stays_private_and_a_link_stays_a_link(tmp_path):
         draft.write_text("new")
     assert (tmp_path / "link").is_symlink()
     assert ((tmp_path / "real").read_text(), (tmp_path / "real").stat().st_mode & 0o777) == ("new", 0o600)
+
+
+def test_only_drafts_that_were_left_long_ago_are_swept(tmp_path):
+    for name in ("killed00/new", "running0/new", "swapping/old", "notes/new"):
+        path = tmp_path / f".emg2speech-{name}"
+        path.parent.mkdir()
+        path.touch()
+        os.utime(path.parent, (0, 0))
+        if name != "running0/new":
+            os.utime(path, (0, 0))
+    with replacing(tmp_path / "out") as draft:
+        draft.touch()
+    assert sorted(path.name[12:] for path in tmp_path.glob(".*")) == ["notes", "running0", "swapping"]

@@ -126,3 +126,14 @@ def test_test_rows_are_never_read_and_dead_channels_are_remembered(simulated, tm
     features = extract(Corpus.read(corpus), tmp_path / "cache", causal=False)
     assert (len(features.utterances), features.input.unreliable_channels) == (6, (3,))
     assert len(list((tmp_path / "cache").iterdir())) == 7
+
+
+def test_a_damaged_feature_cache_is_made_again(simulated, tmp_path):
+    features = extract(Corpus.read(simulated), tmp_path, causal=False)
+    expected = [features.load(stored).emg for stored in features.utterances]
+    cut, garbled = (stored.path for stored in features.utterances[:2])
+    cut.write_bytes(cut.read_bytes()[:1000])
+    content = garbled.read_bytes()
+    garbled.write_bytes(content[:5000] + bytes(100) + content[5100:])
+    features = extract(Corpus.read(simulated), tmp_path, causal=False)
+    np.testing.assert_equal([features.load(stored).emg for stored in features.utterances], expected)

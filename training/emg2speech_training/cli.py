@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from emg2speech.command import PATH, SETTINGS, log, overwrite_option, reporting_errors
+from emg2speech.command import PATH, SETTINGS, log, overwrite_option, reporting_errors, show
 from emg2speech_training.errors import CorpusError
 
 
@@ -141,7 +141,7 @@ def evaluate(
     listener = Listener(named, opened.rig.language) if named else None
     evaluations, spoken = zip(*(evaluate(bundle, opened, rows, recorded, listener) for bundle in bundles), strict=True)
     report = Report(corpus.resolve().name, f"{len(rows)} {mode} {split} rows", named, evaluations)
-    click.echo(str(report))
+    show(str(report))
     report.write(output, recorded, spoken)
     log(f"Wrote {output / RESULTS} and {output / PAGE}")
 

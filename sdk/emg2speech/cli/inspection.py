@@ -1,5 +1,6 @@
 """`emg2speech inspect`: a recording in numbers, or a bundle in words."""
 
+import json
 import textwrap
 from contextlib import closing
 from dataclasses import dataclass
@@ -76,7 +77,7 @@ def is_bundle(subject: str) -> bool:
 def bundle_text(model: str, *, as_json: bool) -> str:
     manifest = Bundle.open(model).manifest
     if as_json:
-        return msgspec.json.encode(manifest).decode()
+        return json.dumps(msgspec.to_builtins(manifest))
     heading = f"{model}: bundle format {manifest.format_version}, {len(manifest.sha256)} files verified"
     return "\n".join([heading, *describe(manifest)])
 

@@ -64,7 +64,7 @@ class Feed:
         recording = self.recording
         rate_hz = self.rate_hz()
         mains_hz = self.mains_hz()
-        check_duration(max(as_numbers(recording.samples, recording.name).shape, default=0) / rate_hz, recording.name)
+        check_duration(self.seconds(), recording.name)
         signal = self.samples()
         self._check_content(signal, rate_hz)
         warnings = findings(recording, signal, rate_hz, ignored=self._ignored_channels())
@@ -131,6 +131,12 @@ class Feed:
                 "State its true rate with --rate."
             )
         return rate_hz
+
+    def seconds(self) -> float:
+        """From the shape alone."""
+        recording = self.recording
+        length: int = max(as_numbers(recording.samples, recording.name).shape, default=0)
+        return length / (recording.sample_rate or self.spec.sample_rate_hz)
 
     def mains_hz(self) -> float:
         recording = self.recording

@@ -17,11 +17,20 @@ class WholeRunner:
     def advance(self, cursors: Sequence[Cursor], final: bool) -> list[Array | None]:
         longest = max(cursor.count for cursor in cursors)
         if longest > self.max_frames:
-            raise RecordingError(
-                f"This model takes at most {self._duration(self.max_frames)} at a time, "
-                f"but the recording has {self._duration(longest)}. Cut it into utterances."
-            )
+            raise self._too_long(longest)
         return [self.graph.run({INPUT: cursor.held})[OUTPUT] if final and cursor.count else None for cursor in cursors]
 
-    def _duration(self, frames: int) -> str:
+    def refuse_far_too_long(self, seconds: float) -> None:
+        """Before preprocessing spends time and memory. Only the frames themselves tell a close case."""
+        frames = seconds * (self.frame_rate_hz or 0)
+        if frames > 2 * self.max_frames:
+            raise self._too_long(frames)
+
+    def _too_long(self, frames: float) -> RecordingError:
+        return RecordingError(
+            f"This model takes at most {self._duration(self.max_frames)} at a time, "
+            f"but the recording has {self._duration(frames)}. Cut it into utterances."
+        )
+
+    def _duration(self, frames: float) -> str:
         return f"{frames / self.frame_rate_hz:.1f} s" if self.frame_rate_hz else f"{frames} units"

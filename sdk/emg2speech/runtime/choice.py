@@ -3,13 +3,12 @@
 import logging
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 
 from emg2speech.bundles import Bundle, Output, Stage
 from emg2speech.errors import EngineError, OutputError
-from emg2speech.parallel import Cores
+from emg2speech.parallel import Cores, LastingPool
 from emg2speech.runtime.backends import BACKENDS
 from emg2speech.runtime.backends.base import Loading
 from emg2speech.runtime.backends.cpu import CpuBackend
@@ -95,7 +94,7 @@ def _load(choice: EngineChoice, loading: Loading) -> Pipeline:
 
 
 def _cores(count: int, resources: ExitStack) -> Cores:
-    pool = ThreadPoolExecutor(count, "emg2speech")
+    pool = LastingPool(count)
     resources.callback(pool.shutdown, wait=False)
     return Cores(pool, count)
 

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -17,7 +18,8 @@ from emg2speech.errors import BundleError, EngineError
 from emg2speech.parallel import Cores, new_threads
 from emg2speech.preprocessing import Feed, InputSpec, Preprocessed, Preprocessing
 from emg2speech.recordings import Recording
-from emg2speech.runners import Cursor, Runner, run_all
+from emg2speech.runners import Cursor, Runner, WholeRunner, run_all
+from emg2speech.runtime.calls import Calls
 from emg2speech_engines.graph import Array, GraphError
 
 _WARM_UP_FRAMES = 32
@@ -73,6 +75,7 @@ class Pipeline:
     def __post_init__(self) -> None:
         # A GPU's memory is also freed when this and its streams are dropped, or at exit while CUDA is still there.
         self.release = weakref.finalize(self, self.release)
+        self._calls = Calls(self.name, when_closed=partial(_free, self.stages, self.release))
 
     @property
     def latency_seconds(self) -> float | None:
@@ -83,8 +86,8 @@ class Pipeline:
         return stream_obstacle(self.preprocessing, [loaded.stage for loaded in self.stages])
 
     def gives(self, output: Output) -> bool:
-        self._check_open()
-        return any(loaded.stage.output == output for loaded in self.stages)
+        with self._calls.one():
+            return any(loaded.stage.output == output for loaded in self.stages)
 
     def require(self, output: Output) -> None:
         if self.gives(output):
@@ -98,8 +101,12 @@ class Pipeline:
         return Feed(recording, self.input, self.preprocessing, self.name)
 
     def preprocess(self, recording: Recording) -> Preprocessed:
-        self._check_open()
-        return self.feed(recording).preprocessed(self.cores)
+        with self._calls.one():
+            feed = self.feed(recording)
+            first = self.stages[0].runner
+            if isinstance(first, WholeRunner):
+                first.refuse_far_too_long(feed.seconds())
+            return feed.preprocessed(self.cores)
 
     def run(self, preprocessed: Preprocessed, *wanted: Output) -> Outputs:
         """Each stage once, as far as the last that gives something wanted. Only what is wanted leaves a GPU."""
@@ -107,9 +114,9 @@ class Pipeline:
             self.require(output)
         arrays = dict.fromkeys(wanted, np.empty(0, np.float32))
         seconds = {}
-        count = max(number for number, loaded in enumerate(self.stages, 1) if loaded.stage.output in wanted)
         frames = preprocessed.frames[None]
-        with _engine_errors():
+        with self._calls.one(), _engine_errors():
+            count = max(number for number, loaded in enumerate(self.stages, 1) if loaded.stage.output in wanted)
             for loaded in self.stages[:count]:
                 stage = loaded.stage
                 started = time.perf_counter()
@@ -133,20 +140,18 @@ class Pipeline:
 
     def advance(self, streams: Sequence[Sequence[Cursor]], frames: Sequence[Float32], final: bool) -> list[Float32]:
         """Each stream's next frames in, and the samples that are ready out. A stream has a cursor for each stage."""
-        self._check_open()
         pieces: list[Array | None] = [piece[None] if len(piece) else None for piece in frames]
-        with _engine_errors():
+        with self._calls.one(), _engine_errors():
             for loaded, cursors in zip(self.stages, zip(*streams, strict=True), strict=True):
                 for cursor, piece in zip(cursors, pieces, strict=True):
                     cursor.add(piece)
                 pieces = [self._finite(piece, loaded.stage) for piece in loaded.live_runner.advance(cursors, final)]
             arrays = [np.asarray([] if piece is None else piece, np.float32) for piece in pieces]
-        return [self._finite(array, self.stages[-1].stage).ravel() for array in arrays]
+            return [self._finite(array, self.stages[-1].stage).ravel() for array in arrays]
 
     def warm_up(self) -> None:
-        self._check_open()
         frames = np.zeros((1, _WARM_UP_FRAMES, *self.preprocessing.frame_shape(self.input)), np.float32)
-        with _engine_errors():
+        with self._calls.one(), _engine_errors():
             self.warm_engine()
             for loaded in self.stages:
                 if self.latency_seconds:
@@ -156,12 +161,7 @@ class Pipeline:
                     frames = np.zeros((1, 8, 1), np.float32)
 
     def close(self) -> None:
-        self.stages.clear()
-        self.release()
-
-    def _check_open(self) -> None:
-        if not self.stages:
-            raise EngineError(f"{self.name} has been closed. Load it again.")
+        self._calls.close()
 
     def _finite(self, result: Array, stage: Stage) -> Array:
         """Frames that are still on a GPU are checked in what becomes of them."""
@@ -179,3 +179,8 @@ def _engine_errors() -> Iterator[None]:
         yield
     except GraphError as error:
         raise EngineError(str(error)) from error
+
+
+def _free(stages: list[LoadedStage], release: Callable[[], object]) -> None:
+    stages.clear()
+    release()

@@ -3,14 +3,21 @@
 import ctypes
 import os
 import shutil
+import stat
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from emg2speech.errors import OutputError
 
+_SCRATCH = ".emg2speech-"
+_DRAFT = "new"
+_ASIDE = "old"
+_ABANDONED_SECONDS = 24 * 3600
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 
@@ -23,14 +30,15 @@ def replacing(destination: Path) -> Iterator[Path]:
         if target.exists() and not (target.is_file() or target.is_dir()):
             raise OutputError(f"{destination} is a device or a pipe. Name an ordinary file.")
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".emg2speech-") as scratch:
-            draft = Path(scratch, "new")
+        _sweep_once(target.parent)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=_SCRATCH) as scratch:
+            draft = Path(scratch, _DRAFT)
             yield draft
             _sync(draft)
             if target.exists():
                 shutil.copymode(target, draft)
             if draft.is_dir() and target.is_dir():
-                _swap_folders(draft, target, Path(scratch, "old"))
+                _swap_folders(draft, target, Path(scratch, _ASIDE))
             else:
                 draft.replace(target)
     except OutputError:
@@ -39,11 +47,26 @@ def replacing(destination: Path) -> Iterator[Path]:
         raise OutputError(f"Cannot write {destination}: {error.strerror or error}.") from error
 
 
+@cache
+def _sweep_once(folder: Path) -> None:
+    """Remove the drafts that killed processes have left. One that holds what was set aside may be its only copy."""
+    for scratch in folder.glob(f"{_SCRATCH}????????"):
+        with suppress(OSError):  # It is someone else's, or has just gone.
+            touched = max(path.lstat().st_mtime for path in (scratch, *scratch.rglob("*")))
+            is_only_a_draft = {path.name for path in scratch.iterdir()} <= {_DRAFT}
+            if is_only_a_draft and time.time() - touched > _ABANDONED_SECONDS:
+                shutil.rmtree(scratch)
+
+
 def _sync(draft: Path) -> None:
     for path in (draft, *draft.rglob("*")):
-        if path.is_file():
+        if path.is_file() and not path.is_symlink():
+            # Windows syncs only what is open for writing, and a file that the user keeps here may be read-only.
+            mode = path.stat().st_mode
+            path.chmod(mode | stat.S_IWUSR)
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
+            path.chmod(mode)
 
 
 def _swap_folders(draft: Path, target: Path, aside: Path) -> None:

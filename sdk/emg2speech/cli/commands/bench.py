@@ -1,11 +1,12 @@
 """`emg2speech bench`"""
 
+import json
 import sys
 
 import click
 
 from emg2speech.cli.commands.options import json_option, threads_option
-from emg2speech.command import reporting_errors
+from emg2speech.command import reporting_errors, show
 
 
 @click.command()
@@ -30,5 +31,5 @@ def bench(
     from emg2speech.cli import timing
 
     results = list(timing.timings(bundle, engines, threads=threads, seconds=seconds, path=recording))
-    click.echo(msgspec.json.Encoder().encode_lines(results).decode().rstrip() if as_json else timing.table(results))
+    show("\n".join(map(json.dumps, msgspec.to_builtins(results))) if as_json else timing.table(results))
     sys.exit((any if engines else all)(result.error for result in results))

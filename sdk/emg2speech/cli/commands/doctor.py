@@ -2,7 +2,7 @@
 
 import click
 
-from emg2speech.command import reporting_errors
+from emg2speech.command import reporting_errors, show
 
 
 @click.command()
@@ -16,4 +16,4 @@ def doctor(bundle: str | None) -> None:
     from emg2speech.cli.diagnosis import report
 
     for line in report(bundle):
-        click.echo(line)
+        show(line)

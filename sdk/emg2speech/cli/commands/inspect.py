@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from emg2speech.cli.commands.options import input_options, json_option, plot_option
-from emg2speech.command import overwrite_option, reporting_errors
+from emg2speech.command import overwrite_option, reporting_errors, show
 
 if TYPE_CHECKING:
     from emg2speech.recordings import InputOptions
@@ -39,10 +39,10 @@ def inspect(
     if inspection.is_bundle(subject):
         if plot or model or any(value is not None for value in options.values()):
             raise click.ClickException(f"{subject} is a bundle, and takes no option but --json.")
-        click.echo(inspection.bundle_text(subject, as_json=as_json))
+        show(inspection.bundle_text(subject, as_json=as_json))
     else:
         if plot and not overwrite:
             refuse_foreign(plot)
         report = inspection.inspect_file(Path(subject), model, options, plot)
-        click.echo(json.dumps(asdict(report)) if as_json else str(report))
+        show(json.dumps(asdict(report)) if as_json else str(report))
         sys.exit(bool(report.misfit))

@@ -15,7 +15,7 @@ from emg2speech.cli.commands.options import (
     plot_option,
     threads_option,
 )
-from emg2speech.command import PATH, log, overwrite_option, reporting_errors
+from emg2speech.command import PATH, as_cell, log, overwrite_option, reporting_errors, show
 
 _CLEAR_LINE = "\r\x1b[K"
 
@@ -74,7 +74,9 @@ def synth(
                     f"Wrote {result.output} ({result.seconds:.1f} s, engine {result.engine}, model {result.model})"
                 )
             for note in notes:
-                log(_CLEAR_LINE + note if as_bar else note)
+                if as_bar:
+                    click.echo(_CLEAR_LINE, err=True, nl=False)
+                log(as_cell(note))
             if as_json:
-                click.echo(json.dumps(asdict(result)))
+                show(json.dumps(asdict(result)))
     sys.exit(int(failed))

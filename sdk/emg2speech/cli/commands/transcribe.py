@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from emg2speech.cli.commands.options import engine_option, input_options, json_option, threads_option
-from emg2speech.command import PATH, log, reporting_errors
+from emg2speech.command import PATH, as_cell, log, reporting_errors, show
 
 
 @click.command()
@@ -39,7 +39,7 @@ def transcribe(files: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
             failed = True
             log(f"Error: {result.error}")
         if as_json:
-            click.echo(json.dumps(asdict(result)))
-        elif not result.error:
-            click.echo(f"{result.input}\t{result.text}" if with_names else result.text)
+            show(json.dumps(asdict(result)))
+        elif result.text is not None:
+            show(f"{as_cell(result.input)}\t{result.text}" if with_names else result.text)
     sys.exit(int(failed))

@@ -2,7 +2,7 @@
 
 import click
 
-from emg2speech.command import reporting_errors
+from emg2speech.command import reporting_errors, show
 
 
 @click.command()
@@ -22,4 +22,4 @@ def use(bundle: str | None, forget: bool) -> None:
             raise click.UsageError("Give a bundle or --forget, not both.")
         default_model.forget()
     chosen = default_model.remember(bundle) if bundle else default_model.remembered()
-    click.echo(f"Using {chosen}" if chosen else "No model is chosen. Choose one with: emg2speech use BUNDLE")
+    show(f"Using {chosen}" if chosen else "No model is chosen. Choose one with: emg2speech use BUNDLE")

@@ -1,10 +1,9 @@
 """From a path to its signal: pick the reader, choose the channels, and settle the rate and the unit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from emg2speech.arrays import Float64
 from emg2speech.errors import Emg2SpeechError, RecordingError
 from emg2speech.recordings import limits
+from emg2speech.recordings.formats import containers, signals, tables
 from emg2speech.recordings.formats.contents import Channel, Contents, Samples
 from emg2speech.recordings.formats.sidecars import read_sidecar, with_bids_channels
 from emg2speech.recordings.selection import InputOptions, listing, pick
@@ -21,16 +21,16 @@ from emg2speech.recordings.timestamps import implied_rate_hz
 from emg2speech.recordings.voltage import microvolts_in
 from emg2speech_engines.extras import missing_extra
 
-# Each ending's module and function. A reader is a context manager that yields the file's `Contents`.
-READERS = {
-    ".npy": ("containers", "open_npy"),
-    ".npz": ("containers", "open_npz"),
-    ".mat": ("containers", "open_mat"),
-    **dict.fromkeys((".h5", ".hdf5"), ("containers", "open_hdf5")),
-    **dict.fromkeys((".csv", ".tsv", ".txt"), ("tables", "open_table")),
-    **dict.fromkeys((".edf", ".bdf"), ("signals", "open_edf")),
-    ".xdf": ("signals", "open_xdf"),
-    ".wav": ("signals", "open_wav"),
+# A reader is a context manager that yields the file's `Contents`.
+READERS: dict[str, Callable[[Path], AbstractContextManager[Contents]]] = {
+    ".npy": containers.open_npy,
+    ".npz": containers.open_npz,
+    ".mat": containers.open_mat,
+    **dict.fromkeys((".h5", ".hdf5"), containers.open_hdf5),
+    **dict.fromkeys((".csv", ".tsv", ".txt"), tables.open_table),
+    **dict.fromkeys((".edf", ".bdf"), signals.open_edf),
+    ".xdf": signals.open_xdf,
+    ".wav": signals.open_wav,
 }
 _SLOWEST_CREDIBLE_HZ = 20
 
@@ -52,7 +52,7 @@ def read_signal(path: Path, options: InputOptions) -> Signal:
         limits.check_bytes(path.stat().st_size, str(path))
         with _open(path) as contents:
             channels = _choose(with_bids_channels(contents.channels, path, options), options, str(path))
-            limits.check_shape(max(channel.length or 0 for channel in channels), len(channels), str(path))
+            _check_size(path, channels, options)
             samples = contents.read(channels)
     except (Emg2SpeechError, MemoryError):
         raise
@@ -68,9 +68,17 @@ def read_signal(path: Path, options: InputOptions) -> Signal:
 def _open(path: Path) -> AbstractContextManager[Contents]:
     if path.suffix.lower() not in READERS:
         raise RecordingError(f"{path} is of no known format. The name must end in one of: {', '.join(READERS)}.")
-    module, function = READERS[path.suffix.lower()]
-    reader: AbstractContextManager[Contents] = getattr(import_module(f"{__package__}.{module}"), function)(path)
-    return reader
+    return READERS[path.suffix.lower()](path)
+
+
+def _check_size(path: Path, channels: Sequence[Channel], options: InputOptions) -> None:
+    """As far as the header tells."""
+    length = max(channel.length or 0 for channel in channels)
+    limits.check_shape(length, len(channels), str(path))
+    rate_hz = options.get("sample_rate") or channels[0].rate_hz or read_sidecar(path).rate_hz
+    # A slower one is a mistake, which gets a message of its own.
+    if rate_hz and rate_hz >= _SLOWEST_CREDIBLE_HZ:
+        limits.check_duration(length / rate_hz, str(path))
 
 
 def _choose(channels: Sequence[Channel], options: InputOptions, name: str) -> list[Channel]:

@@ -1,0 +1,40 @@
+"""Close a model that other threads may be using."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from emg2speech.errors import EngineError
+
+
+class Calls:
+    """After `close`, new calls are refused, and the last of those under way runs `when_closed`."""
+
+    def __init__(self, name: str, *, when_closed: Callable[[], None]) -> None:
+        self._name = name
+        self._when_closed = when_closed
+        self._lock = threading.RLock()  # A signal handler may close it.
+        self._running = 0
+        self._is_closed = False
+
+    @contextmanager
+    def one(self) -> Iterator[None]:
+        with self._lock:
+            self._running += 1
+        try:
+            if self._is_closed:
+                raise EngineError(f"{self._name} has been closed. Load it again.")
+            yield
+        finally:
+            with self._lock:
+                self._running -= 1
+                self._free_if_done()
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            self._free_if_done()
+
+    def _free_if_done(self) -> None:
+        if self._is_closed and not self._running:
+            self._when_closed()
