@@ -13,6 +13,7 @@ from emg2speech.preprocessing import Covariance, InputSpec, Preprocessing
 from emg2speech.preprocessing.scaling import RunningNorm
 from emg2speech.preprocessing.steps import BandPass, Reference
 from emg2speech.runners import run_all
+from emg2speech.storage import MARK
 from emg2speech_export.checkpoints.own import Checkpoint, CtcCheckpoint, DecoderCheckpoint
 from emg2speech_export.models.config import PRESETS
 from emg2speech_export.models.encoder import Encoder
@@ -22,6 +23,7 @@ from emg2speech_export.models.unit_decoder import UnitDecoder, UnitDecoderConfig
 
 ROOT = Path(__file__).parent.parent
 HELLO = ROOT / "examples" / "hello.npy"
+EARLIER_OUTPUT = f"An earlier {MARK}"  # Commands may replace a file that holds this.
 
 
 def small_encoder(family, **changes):

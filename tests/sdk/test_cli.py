@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from emg2speech.cli import main
-from tests.support import HELLO, fails, run, succeeds
+from tests.support import EARLIER_OUTPUT, HELLO, fails, run, succeeds
 
 
 @pytest.fixture(autouse=True)
@@ -80,10 +80,10 @@ def with_nan(x):
 def test_a_bad_recording_leaves_the_old_output(tmp_path, hello, spoil, message):
     content = spoil(hello)
     (tmp_path / "bad.npy").write_bytes(content) if isinstance(content, bytes) else np.save("bad.npy", content)
-    (tmp_path / "out.wav").write_text("old")
+    (tmp_path / "out.wav").write_text(EARLIER_OUTPUT)
     fails(main, "synth", "bad.npy", "-o", "out.wav", "--model", "demo", saying=message)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bad.npy", "out.wav"]
-    assert (tmp_path / "out.wav").read_text() == "old"
+    assert (tmp_path / "out.wav").read_text() == EARLIER_OUTPUT
 
 
 def edit_manifest(old, new):

@@ -17,7 +17,7 @@ from emg2speech.cli.live.rest import RestDetector
 from emg2speech.cli.live.session import Session
 from emg2speech.cli.live.sinks import Sink
 from emg2speech_training.simulator import articulators, muscles
-from tests.support import HELLO, ROOT, fails, succeeds
+from tests.support import EARLIER_OUTPUT, HELLO, ROOT, fails, succeeds
 
 COMMAND = [Path(sys.executable).with_name("emg2speech"), "live"]
 LOOPBACK_ONLY = """
@@ -206,14 +206,14 @@ def test_drift_and_a_stall_do_not_let_the_delay_creep(drift):
 
 def test_refusals_leave_an_old_file(tmp_path, hello):
     out = tmp_path / "out.wav"
-    out.write_text("old")
+    out.write_text(EARLIER_OUTPUT)
     np.save(tmp_path / "six.npy", hello[:, :6])
     np.save(tmp_path / "volts.npy", hello * 1e-6)
     fails(cli.main, "live", "-", "-o", out, saying="No model is chosen")
     fails(cli.main, "live", tmp_path / "six.npy", "--model", "demo", "-o", out, saying="6 channels")
     fails(cli.main, "live", HELLO, "--rate", 0, "-o", out, saying="sampled at 0 Hz")
     assert "another unit" in cli_error(tmp_path / "volts.npy", "--model", "demo", "-o", out)
-    assert out.read_text() == "old"
+    assert out.read_text() == EARLIER_OUTPUT
 
 
 def cli_error(*arguments):

@@ -19,7 +19,7 @@ import soundfile
 from emg2speech.bundles import Bundle
 from emg2speech.cli import main
 from tests.sdk.test_formats import EMG, WRITERS, table
-from tests.support import HELLO, ROOT, fails, run, succeeds
+from tests.support import EARLIER_OUTPUT, HELLO, ROOT, fails, run, succeeds
 
 COMMAND = Path(sys.executable).with_name("emg2speech")
 STORED = ROOT / "tests/stored"
@@ -84,7 +84,7 @@ def test_plots(tmp_path):
     fails(main, "synth", HELLO, "-o", "out.wav", "--plot", "out.wav", saying="must end in .png")
 
 
-SYNTH = f"from emg2speech.cli import main; main(['synth', {str(HELLO)!r}, '-o', 'out.wav', '--overwrite'])"
+SYNTH = f"from emg2speech.cli import main; main(['synth', {str(HELLO)!r}, '-o', 'out.wav'])"
 EXPORT = f"from emg2speech_export.cli import main; main([{str(STORED / 'encoder-1.pt')!r}, '-o', 'voice'])"
 KILL = "import os, signal; os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)"
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"
@@ -94,14 +94,14 @@ FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000,
 @pytest.mark.parametrize("program", [SYNTH, EXPORT], ids=["synth", "export"])
 @pytest.mark.parametrize("accident", [KILL, FULL_DISK], ids=["kill", "full disk"])
 def test_an_accident_leaves_the_earlier_output_whole(tmp_path, program, accident):
-    (tmp_path / "out.wav").write_text("old")
+    (tmp_path / "out.wav").write_text(EARLIER_OUTPUT)
     before = Bundle.open(shutil.copytree(STORED / "bundle-1", "voice")).manifest
     child = subprocess.run(
         [sys.executable, "-B", "-c", f"{accident}; {program}"], capture_output=True, text=True, check=False
     )
     assert child.returncode == (-signal.SIGKILL if accident == KILL else 1)
     assert accident == KILL or child.stderr.splitlines()[-1].startswith("Error: Cannot write")
-    assert ((tmp_path / "out.wav").read_text(), Bundle.open("voice").manifest) == ("old", before)
+    assert ((tmp_path / "out.wav").read_text(), Bundle.open("voice").manifest) == (EARLIER_OUTPUT, before)
     assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["out.wav", "voice"]
 
 
