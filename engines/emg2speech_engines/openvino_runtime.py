@@ -75,6 +75,7 @@ class OpenVinoGraph:
         self._requests = threading.local()
         self._lock = threading.Lock()
         self._compiled: Any = None
+        self._inputs: set[str] = set()  # Some releases drop one that the graph never reads.
         self._settings = {
             "INFERENCE_NUM_THREADS": threads * callers,
             "NUM_STREAMS": callers,
@@ -90,11 +91,10 @@ class OpenVinoGraph:
                 with self._lock:
                     if self._compiled is None:
                         self._compiled = library.compile_model(read(self._model()), "CPU", self._settings)
+                        self._inputs = {name for port in self._compiled.inputs for name in port.get_names()}
                         self._contents.clear()
                 self._requests.own = self._compiled.create_infer_request()
-            # Some releases drop an input that the graph never reads.
-            names = {name for port in self._compiled.inputs for name in port.get_names()}
-            results = self._requests.own.infer({name: value for name, value in inputs.items() if name in names})
+            results = self._requests.own.infer({name: value for name, value in inputs.items() if name in self._inputs})
         return {name: value for output, value in results.items() for name in output.get_names()}
 
     def after_fork(self) -> None:

@@ -30,11 +30,14 @@ class Speech:
     def __init__(self, clusters: Clusters, cache: Path) -> None:
         self._clusters = clusters
         self._cache = cache
+        self._paths: dict[str, Path] = {}  # Finding one checks its whole file, and every batch reads from it.
 
     def read(self, text: str, name: str) -> Any:
         """The "mel", or the speech model's "features" at `UNIT_RATE_HZ`."""
-        key = [text, self._clusters.voice, self._clusters.speech_model, self._clusters.layer]
-        return read_array(cached_arrays(self._cache, key, lambda: self._compute(text)), name)
+        if text not in self._paths:
+            key = [text, self._clusters.voice, self._clusters.speech_model, self._clusters.layer]
+            self._paths[text] = cached_arrays(self._cache, key, lambda: self._compute(text))
+        return read_array(self._paths[text], name)
 
     def centres(self, texts: Sequence[str]) -> Float32:
         """By k-means, on an even share of each text's frames."""

@@ -15,7 +15,7 @@ from emg2speech.errors import Emg2SpeechError, RecordingError
 from emg2speech.recordings import limits
 from emg2speech.recordings.formats import containers, signals, tables
 from emg2speech.recordings.formats.contents import Channel, Contents, Samples
-from emg2speech.recordings.formats.sidecars import read_sidecar, with_bids_channels
+from emg2speech.recordings.formats.sidecars import Sidecar, read_sidecar, with_bids_channels
 from emg2speech.recordings.selection import InputOptions, listing, pick
 from emg2speech.recordings.timestamps import implied_rate_hz
 from emg2speech.recordings.voltage import microvolts_in
@@ -52,7 +52,8 @@ def read_signal(path: Path, options: InputOptions) -> Signal:
         limits.check_bytes(path.stat().st_size, str(path))
         with _open(path) as contents:
             channels = _choose(with_bids_channels(contents.channels, path, options), options, str(path))
-            _check_size(path, channels, options)
+            sidecar = read_sidecar(path)
+            _check_size(path, channels, sidecar, options)
             samples = contents.read(channels)
     except (Emg2SpeechError, MemoryError):
         raise
@@ -62,7 +63,7 @@ def read_signal(path: Path, options: InputOptions) -> Signal:
         raise RecordingError(f"Cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # Each library fails on a damaged file in its own ways.
         raise RecordingError(f"{path} is not a whole {path.suffix.lower()} file ({error}). Save it again.") from error
-    return _describe(path, channels, samples, options)
+    return _describe(path, channels, samples, sidecar, options)
 
 
 def _open(path: Path) -> AbstractContextManager[Contents]:
@@ -71,11 +72,11 @@ def _open(path: Path) -> AbstractContextManager[Contents]:
     return READERS[path.suffix.lower()](path)
 
 
-def _check_size(path: Path, channels: Sequence[Channel], options: InputOptions) -> None:
+def _check_size(path: Path, channels: Sequence[Channel], sidecar: Sidecar, options: InputOptions) -> None:
     """As far as the header tells."""
     length = max(channel.length or 0 for channel in channels)
     limits.check_shape(length, len(channels), str(path))
-    rate_hz = options.get("sample_rate") or channels[0].rate_hz or read_sidecar(path).rate_hz
+    rate_hz = options.get("sample_rate") or channels[0].rate_hz or sidecar.rate_hz
     # A slower one is a mistake, which gets a message of its own.
     if rate_hz and rate_hz >= _SLOWEST_CREDIBLE_HZ:
         limits.check_duration(length / rate_hz, str(path))
@@ -119,8 +120,9 @@ def _is_shuffled(names: Sequence[str]) -> bool:
     return len({tuple(part[::2]) for part in parts}) == 1 and numbers != sorted(numbers)
 
 
-def _describe(path: Path, channels: Sequence[Channel], samples: Samples, options: InputOptions) -> Signal:
-    sidecar = read_sidecar(path)
+def _describe(
+    path: Path, channels: Sequence[Channel], samples: Samples, sidecar: Sidecar, options: InputOptions
+) -> Signal:
     values = samples.values
     unit = channels[0].unit
     if not options.get("units"):

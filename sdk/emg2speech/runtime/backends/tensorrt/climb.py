@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from emg2speech.bundles import Bundle, Stage, Whole
-from emg2speech.runtime.backends.tensorrt.engines import Engines, Rung
+from emg2speech.runtime.backends.tensorrt.engines import Engines, Rung, profiles_of
 from emg2speech.storage import Cache
 from emg2speech_engines import child
 from emg2speech_engines.cuda.gpu import Gpu
@@ -70,7 +70,8 @@ def _rungs(bundle: Bundle, stage: Stage, ladder: Ladder, cache: Cache) -> list[R
     plugins = not isinstance(stage, Whole) and has_custom_operators(bundle.folder / stage.portable.file)
     wants_fp16 = not stage.feeds_a_choice or ladder.request.precision == "fp16"
     builds = ladder.rungs_for(fp16=stage.portable.allows_fp16 and wants_fp16, plugins=plugins)
-    return [Rung(bundle, stage, build, cache) for build in builds]
+    profiles = profiles_of(bundle, stage)
+    return [Rung(bundle, stage, build, profiles, cache) for build in builds]
 
 
 def _choices_that_bind(request: Request) -> str:

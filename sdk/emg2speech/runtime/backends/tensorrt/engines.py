@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from emg2speech_engines.cuda.device import Device
     from emg2speech_engines.tensorrt.runtime import TensorRtGraph
 
+Profiles = Mapping[str, tuple[tuple[int, int], ...]]  # By the file of each graph.
+
 
 @dataclass(frozen=True)
 class EngineFile:
@@ -71,15 +73,15 @@ class Engines:
 class Rung:
     """How to make a stage's engines on one rung of the ladder."""
 
-    def __init__(self, bundle: Bundle, stage: Stage, build: Build, cache: Cache) -> None:
+    def __init__(self, bundle: Bundle, stage: Stage, build: Build, profiles: Profiles, cache: Cache) -> None:
         self.build = build
         self._bundle = bundle
         self._stage = stage
         self._cache = cache
         self._sizes = sizes_in(bundle.manifest, stage)
         self._jobs = {
-            file: EngineJob(graph=bundle.folder / file, profiles=self._profiles(sizes), build=build)
-            for file, sizes in self._sizes.items()
+            file: EngineJob(graph=bundle.folder / file, profiles=ranges, build=build)
+            for file, ranges in profiles.items()
         }
 
     def cached(self) -> Engines | None:
@@ -108,24 +110,6 @@ class Rung:
                 graphs[file] = FixedShapes({size: graph}) if self._sizes[file] else graph
             return check.every_shape(graphs)
 
-    def _profiles(self, sizes: tuple[int, ...]) -> tuple[tuple[int, int], ...]:
-        if sizes:
-            return tuple((size, size) for size in sizes)
-        return ((self._shortest_input(), longest(self._stage, sizes)),)
-
-    def _shortest_input(self) -> int:
-        """A user's module may have one, and a profile must hold only lengths that it accepts."""
-        frames, _ = self._bundle.check_pair(self._stage)
-        graph = CpuGraph(self._bundle.folder / self._stage.portable.file, threads=1)
-        for count in range(1, len(frames)):
-            try:
-                outputs = graph.run({INPUT: frames[None, :count]})
-            except GraphError:
-                continue
-            if all(np.size(value) for value in outputs.values()):
-                return count
-        return len(frames)
-
     def _cached(self, job: EngineJob) -> EngineFile | None:
         path = self._path(job)
         digest = self._cache.read(f"{path.stem}.sha256")
@@ -146,3 +130,28 @@ class Rung:
 
     def _path(self, job: EngineJob) -> Path:
         return self._cache.folder / f"{job.cache_key(self._bundle.manifest.model_digest)}.engine"
+
+
+def profiles_of(bundle: Bundle, stage: Stage) -> Profiles:
+    """The shortest and longest input of each. They are the same on every rung."""
+    profiles = {}
+    for file, sizes in sizes_in(bundle.manifest, stage).items():
+        if sizes:
+            profiles[file] = tuple((size, size) for size in sizes)
+        else:
+            profiles[file] = ((_shortest_input(bundle, stage), longest(stage, sizes)),)
+    return profiles
+
+
+def _shortest_input(bundle: Bundle, stage: Stage) -> int:
+    """A user's module may have one, and a profile must hold only lengths that it accepts."""
+    frames, _ = bundle.check_pair(stage)
+    graph = CpuGraph(bundle.folder / stage.portable.file, threads=1)
+    for count in range(1, len(frames)):
+        try:
+            outputs = graph.run({INPUT: frames[None, :count]})
+        except GraphError:
+            continue
+        if all(np.size(value) for value in outputs.values()):
+            return count
+    return len(frames)
