@@ -10,7 +10,7 @@ from emg2speech_export.synthetic import synthetic_emg, synthetic_mel
 from emg2speech_training.mel.batches import pack
 from emg2speech_training.mel.features import Example
 from emg2speech_training.mel.losses import Objective
-from emg2speech_training.recipe import load_recipe
+from emg2speech_training.recipes import load_recipe
 
 
 def step(lengths, *, extras):

@@ -13,7 +13,7 @@ from emg2speech.preprocessing import InputSpec
 from emg2speech_engines.onnx_runtime_cuda import swap_command
 from emg2speech_export import cli
 from emg2speech_export.checkpoints.settings import configured
-from emg2speech_training.recipe import load_recipe
+from emg2speech_training.recipes import load_recipe
 from tests.support import ROOT, small_checkpoint, succeeds
 
 PAGES = {

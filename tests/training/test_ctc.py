@@ -19,7 +19,7 @@ from emg2speech_training.cli import main
 from emg2speech_training.corpora.detect import open_corpus
 from emg2speech_training.ctc.losses import consistency, unit_to_phone_table
 from emg2speech_training.ctc.spelling import PHONES, phones_of
-from emg2speech_training.recipe import load_recipe
+from emg2speech_training.recipes import load_recipe
 from tests.support import fails, succeeds
 
 TEXT = "Pass the salt.\nWe are home.\nOpen a window.\nGood night.\n"

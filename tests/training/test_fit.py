@@ -16,7 +16,7 @@ from emg2speech_training.corpora.corpus import Corpus, Rig
 from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.loop.resume import saved_run, settings_of
-from emg2speech_training.recipe import load_recipe
+from emg2speech_training.recipes import load_recipe
 from tests.support import ROOT, fails, small_checkpoint, succeeds
 
 TINY = """epochs = 6

@@ -15,7 +15,7 @@ from emg2speech_training.mel.batches import pack
 from emg2speech_training.mel.chaos import dfa_exponents, lyapunov_exponent
 from emg2speech_training.mel.features import NO_PHONE, Example
 from emg2speech_training.mel.losses import Objective
-from emg2speech_training.recipe import load_recipe
+from emg2speech_training.recipes import load_recipe
 from tests.engines.definitions import scan_case
 from tests.support import small_encoder
 

@@ -12,7 +12,7 @@ import torch
 from emg2speech_training import trainer
 from emg2speech_training.cli import main
 from emg2speech_training.corpora.corpus import Corpus
-from emg2speech_training.recipe import load_recipe
+from emg2speech_training.recipes import load_recipe
 from emg2speech_training.vocoders.trainer import fit_vocoder
 from tests.support import fails, succeeds
 

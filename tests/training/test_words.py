@@ -22,7 +22,7 @@ from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.corpora.textgrids import Phone
 from emg2speech_training.errors import CorpusError
 from emg2speech_training.mel.features import extract
-from emg2speech_training.recipe import load_recipe
+from emg2speech_training.recipes import load_recipe
 from emg2speech_training.words import targets
 from emg2speech_training.words.task import word_checkpoint
 from tests.support import ROOT, fails, succeeds

@@ -25,7 +25,7 @@ from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.errors import CorpusError, TrainingError
 from emg2speech_training.evaluation.recognition import count_errors
 from emg2speech_training.loop.task import held_out_sentences
-from emg2speech_training.recipe import WordRecipe
+from emg2speech_training.recipes import WordRecipe
 from emg2speech_training.words.targets import dictionary_for, plain_words
 from emg2speech_training.words.task import word_checkpoint
 

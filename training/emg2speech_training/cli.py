@@ -50,7 +50,7 @@ def fit(
 
     from emg2speech_training import trainer
     from emg2speech_training.corpora.pool import open_corpora
-    from emg2speech_training.recipe import load_recipe
+    from emg2speech_training.recipes import load_recipe
 
     settings = load_recipe(recipe)
     settings = msgspec.structs.replace(settings, epochs=epochs or settings.epochs)
@@ -76,7 +76,7 @@ def calibrate(source: Path, corpus: Path, output: Path, recipe: str, **options: 
     """
     from emg2speech_training.calibration import calibrate
     from emg2speech_training.corpora.detect import open_corpus
-    from emg2speech_training.recipe import WordRecipe, load_recipe
+    from emg2speech_training.recipes import WordRecipe, load_recipe
 
     settings = load_recipe(recipe, "words-calibrate")
     if not isinstance(settings, WordRecipe):
@@ -101,7 +101,7 @@ def decoder(corpus: Path, output: Path, encoder: Path, recipe: str, split_file: 
     """
     from emg2speech_training import trainer
     from emg2speech_training.corpora.detect import open_corpus
-    from emg2speech_training.recipe import DecoderRecipe, load_recipe
+    from emg2speech_training.recipes import DecoderRecipe, load_recipe
 
     settings = load_recipe(recipe, "unit-decoder")
     if not isinstance(settings, DecoderRecipe):

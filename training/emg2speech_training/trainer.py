@@ -23,7 +23,7 @@ from emg2speech_training.loop.descent import descend, rate_share
 from emg2speech_training.loop.distributed import Place, process_group
 from emg2speech_training.loop.resume import saved_run, settings_of, sole_writer
 from emg2speech_training.loop.task import Losses, Task
-from emg2speech_training.recipe import AnyRecipe, CtcRecipe, DecoderRecipe, Recipe, WordRecipe
+from emg2speech_training.recipes import AnyRecipe, CtcRecipe, DecoderRecipe, Recipe, WordRecipe
 
 
 def fit(

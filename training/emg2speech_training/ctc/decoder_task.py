@@ -23,7 +23,7 @@ from emg2speech_training.ctc.speech_units import UNIT_RATE_HZ, Speech
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.loop.task import Losses, by_length, hold_out
 from emg2speech_training.mel_statistics import mel_statistics
-from emg2speech_training.recipe import DecoderRecipe
+from emg2speech_training.recipes import DecoderRecipe
 
 _NEIGHBOURS = 3
 

@@ -15,7 +15,7 @@ from emg2speech_export.checkpoints.own import CtcCheckpoint
 from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_training.dtw import warp
 from emg2speech_training.loop.task import Losses
-from emg2speech_training.recipe import CtcRecipe
+from emg2speech_training.recipes import CtcRecipe
 
 _TABLE_SENTENCES = 500
 _TABLE_ROUNDS = 8

@@ -23,7 +23,7 @@ from emg2speech_training.ctc.speech_units import Speech
 from emg2speech_training.ctc.spelling import Pieces, phones_of
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.loop.task import by_length, hold_out
-from emg2speech_training.recipe import CtcRecipe
+from emg2speech_training.recipes import CtcRecipe
 
 _LONGEST_JOINED_SECONDS = 15
 _WIDEST_MASK = 0.1  # Of the columns.

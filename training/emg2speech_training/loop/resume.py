@@ -13,7 +13,7 @@ from emg2speech.errors import OutputError
 from emg2speech_export.checkpoints.weights import load_dict
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.loop.hashed_runs import identity_of
-from emg2speech_training.recipe import recipe_from
+from emg2speech_training.recipes import recipe_from
 
 _MOST_NAMED = 5
 

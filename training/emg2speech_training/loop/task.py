@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.errors import CorpusError
-from emg2speech_training.recipe import AnyRecipe
+from emg2speech_training.recipes import AnyRecipe
 
 
 class Item(Protocol):

@@ -6,7 +6,7 @@ import numpy as np
 
 from emg2speech.arrays import Float32
 from emg2speech_training.mel.features import Example
-from emg2speech_training.recipe import Recipe
+from emg2speech_training.recipes import Recipe
 
 _MASK_FRAMES = 6
 

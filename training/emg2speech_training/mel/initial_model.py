@@ -10,7 +10,7 @@ from emg2speech_export.models.encoder import Encoder
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.mel.features import Features, Stored
 from emg2speech_training.mel_statistics import mel_statistics
-from emg2speech_training.recipe import Recipe
+from emg2speech_training.recipes import Recipe
 
 
 def starting_point(

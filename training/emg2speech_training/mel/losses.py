@@ -11,7 +11,7 @@ from emg2speech_training.dtw import warp
 from emg2speech_training.mel import chaos
 from emg2speech_training.mel.batches import Batch
 from emg2speech_training.mel.features import NO_PHONE
-from emg2speech_training.recipe import Recipe
+from emg2speech_training.recipes import Recipe
 
 
 class Objective(nn.Module):

@@ -18,7 +18,7 @@ from emg2speech_training.mel.batches import Batch, group, pack
 from emg2speech_training.mel.features import Features, Stored, extract
 from emg2speech_training.mel.initial_model import starting_point
 from emg2speech_training.mel.losses import Objective
-from emg2speech_training.recipe import Recipe
+from emg2speech_training.recipes import Recipe
 
 
 class MelTask:

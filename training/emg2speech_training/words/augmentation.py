@@ -4,7 +4,7 @@ import numpy as np
 
 from emg2speech.arrays import Float32, Indices
 from emg2speech.preprocessing import Envelopes
-from emg2speech_training.recipe import WordRecipe
+from emg2speech_training.recipes import WordRecipe
 
 _POWERS = slice(Envelopes.BANDS)
 _SLOW = slice(Envelopes.BANDS, Envelopes.BANDS + Envelopes.SLOW)

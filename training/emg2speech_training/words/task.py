@@ -25,7 +25,7 @@ from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.ctc.inputs import Inputs
 from emg2speech_training.errors import CorpusError, TrainingError
 from emg2speech_training.loop.task import Losses, hold_out
-from emg2speech_training.recipe import WordRecipe
+from emg2speech_training.recipes import WordRecipe
 from emg2speech_training.words import targets
 from emg2speech_training.words.augmentation import augmented, rest_alone
 from emg2speech_training.words.flat_start import linear_alignments
