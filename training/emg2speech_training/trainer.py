@@ -163,8 +163,10 @@ def _optimizer(model: nn.Module, recipe: AnyRecipe) -> torch.optim.Optimizer:
     groups: dict[bool, list[nn.Parameter]] = {True: [], False: []}
     for name, parameter in model.named_parameters():
         groups[parameter.ndim > 1 and not name.endswith("A_log")].append(parameter)
-    return torch.optim.AdamW(
+    return torch.optim.Adam(
         [{"params": group, "weight_decay": recipe.weight_decay if decays else 0.0} for decays, group in groups.items()],
+        betas=recipe.betas,
+        decoupled_weight_decay=recipe.optimizer == "adamw",
         fused=True,
     )
 

@@ -11,13 +11,28 @@ _MEL_RECIPE_ORDER = (
     "mask_share validation_share seed"
 )
 _UNUSED = {"filter_bank": None, "emphasis": 0.0}  # Release 0.1 did not have these.
+# Keys that came after 0.2, with the values that mean what it did.
+_LATER: dict[str, object] = {"optimizer": "adamw", "betas": [0.9, 0.999]}
 
 
 def identity_of(settings: dict[str, Any]) -> str:
-    recipe = settings.get("recipe", {})
-    if "lyapunov_weight" in recipe:
-        recipe = {key: recipe[key] for key in _MEL_RECIPE_ORDER.split()}
-        if all(recipe["model"][key] == value for key, value in _UNUSED.items()):
-            recipe["model"] = {key: value for key, value in recipe["model"].items() if key not in _UNUSED}
-        settings = settings | {"recipe": recipe}
+    if "recipe" in settings:
+        settings = settings | {"recipe": _as_released(_without_later_keys(settings["recipe"]))}
     return hashlib.sha256(msgspec.json.encode([value for key, value in settings.items() if key != "files"])).hexdigest()
+
+
+def _without_later_keys(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_without_later_keys, value))
+    if isinstance(value, dict):
+        return {key: _without_later_keys(each) for key, each in value.items() if (key, each) not in _LATER.items()}
+    return value
+
+
+def _as_released(recipe: dict[str, Any]) -> dict[str, Any]:
+    if "lyapunov_weight" not in recipe:
+        return recipe
+    recipe = dict.fromkeys(_MEL_RECIPE_ORDER.split()) | recipe
+    if all(recipe["model"][key] == value for key, value in _UNUSED.items()):
+        recipe["model"] = {key: value for key, value in recipe["model"].items() if key not in _UNUSED}
+    return recipe
