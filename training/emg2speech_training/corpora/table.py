@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from emg2speech.recordings import READERS
+from emg2speech_training.corpora.scripts import closed_up
 from emg2speech_training.errors import CorpusError, refuse_bad_rows
 
 Split = Literal["train", "validation", "test"]
@@ -33,7 +34,8 @@ class Utterance(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def key(self) -> str:
-        return self.sentence or " ".join(re.findall(r"\w+", self.text.casefold())) or self.emg
+        words = " ".join(re.findall(r"\w+", self.text.casefold()))
+        return self.sentence or closed_up(words) or self.emg
 
 
 _COLUMNS = Utterance.__struct_fields__
