@@ -298,17 +298,35 @@ def test_odd_spellings_of_units_and_times(tmp_path):
         loaded(tmp_path, table(header=["time", *NAMES], before=lambda i: [f"{i / 2000} s"]))
 
 
-def mat_that_crashes_scipy(*, compressed):
+# The message, and a tag or an array's flags before and after the damage.
+MAT_DAMAGE = {
+    "element of type 0": ((9, EMG.nbytes), (0, EMG.nbytes)),
+    "element of type 14": ((9, EMG.nbytes), (14, EMG.nbytes)),
+    "other parts than its flags": ((6, 8, 6, 0), (6, 8, 0x806, 0)),
+    "lacks its shape": ((5, 8, 1, 2), (5, 1, 1, 2)),
+}
+
+
+def mat_that_crashes_scipy(damage, *, compressed):
     file = io.BytesIO()
-    scipy.io.savemat(file, {"emg": EMG})
-    content = bytearray(file.getvalue())
-    content[content.index(struct.pack("<II", 9, EMG.nbytes))] = 0
+    scipy.io.savemat(file, {"trial": {"emg": EMG, "units": "uV"}})
+    whole, broken = (struct.pack(f"<{len(words)}I", *words) for words in MAT_DAMAGE[damage])
+    content = file.getvalue().replace(whole, broken)
     if not compressed:
-        return bytes(content)
+        return content
     packed = zlib.compress(content[128:])
-    return bytes(content[:128]) + struct.pack("<II", 15, len(packed)) + packed
+    return content[:128] + struct.pack("<II", 15, len(packed)) + packed
 
 
-def test_a_damaged_mat_file_is_refused_before_scipy_crashes_on_it(tmp_path):
-    with pytest.raises(RecordingError, match="element of type 0"):
-        loaded(tmp_path, mat_that_crashes_scipy(compressed=False), "emg.mat")
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("damage", MAT_DAMAGE)
+def test_a_damaged_mat_file_is_refused_before_scipy_crashes_on_it(tmp_path, damage, compressed):
+    with pytest.raises(RecordingError, match=damage):
+        loaded(tmp_path, mat_that_crashes_scipy(damage, compressed=compressed), "emg.mat")
+
+
+def test_a_compressed_mat_file_reads_as_a_plain_one(tmp_path):
+    scipy.io.savemat(tmp_path / "emg.mat", {"trial": {"emg": EMG, "fs": 2000}, "notes": "none"}, do_compression=True)
+    recording = Recording.load(tmp_path / "emg.mat")
+    assert recording.sample_rate == 2000
+    np.testing.assert_array_equal(recording.samples, EMG)

@@ -1,24 +1,18 @@
 """MATLAB's files, and LabChart's way of filling one."""
 
-import os
-import struct
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from emg2speech.recordings import limits
 from emg2speech.recordings.formats.arrays import Entry, contents_of, texts_of
 from emg2speech.recordings.formats.containers import open_hdf5
 from emg2speech.recordings.formats.contents import Channel, Contents, Samples
+from emg2speech.recordings.formats.matlab_elements import checked
 from emg2speech.recordings.formats.names import role_of
 
-_MATRIX = 14
-_COMPRESSED = 15
-_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, _MATRIX, 16, 17, 18}
 _LABCHART = {"data", "datastart", "dataend", "samplerate", "titles", "unittext", "unittextmap"}
 
 
@@ -31,9 +25,9 @@ def open_mat(path: Path) -> Iterator[Contents]:
         with open_hdf5(path) as contents:
             yield contents
         return
-    if major == 1:  # Version 4 is never compressed.
-        limits.check_bytes(_decompressed_bytes(path), str(path))
-    variables = loadmat(path, simplify_cells=True)
+    with path.open("rb") as file:
+        # Version 4 is never compressed, and has no elements.
+        variables = loadmat(checked(file, str(path)) if major == 1 else file, simplify_cells=True)
     yield _labchart(variables) if variables.keys() >= _LABCHART else contents_of(dict(_flat(variables, "")), str(path))
 
 
@@ -46,36 +40,6 @@ def _flat(fields: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Entry]]
             yield from _flat(value, f"{prefix}{name}.")
         elif isinstance(value, np.ndarray | str | int | float) and not name.startswith("__"):
             yield prefix + name, Entry.of(value)
-
-
-def _decompressed_bytes(path: Path) -> int:
-    """Of a version 5 file, from the first bytes of each variable."""
-    total = 0
-    with path.open("rb") as file:
-        tag = struct.Struct(">II" if file.read(128).endswith(b"MI") else "<II")
-        while len(head := file.read(8)) == 8:
-            kind, size = tag.unpack(head)
-            end = file.tell() + size
-            if kind == _COMPRESSED:
-                _, size = tag.unpack(zlib.decompressobj().decompress(file.read(min(size, 1024)), 8))
-            elif kind == _MATRIX:
-                _check_types(file, tag, end)
-            total += size
-            file.seek(end)
-    return total
-
-
-def _check_types(file: BinaryIO, tag: struct.Struct, end: int) -> None:
-    """SciPy crashes on an element of no known type. A compressed variable has a checksum against such damage."""
-    while file.tell() + 8 <= end:
-        kind, size = tag.unpack(file.read(8))
-        if kind >> 16:  # A small element has its size and its content in its tag.
-            kind &= 0xFFFF
-            size = 0
-        if kind not in _TYPES:
-            raise ValueError(f"it has an element of type {kind}")
-        if kind != _MATRIX:  # Whose own elements come next.
-            file.seek(size + -size % 8, os.SEEK_CUR)
 
 
 def _labchart(variables: Mapping[str, Any]) -> Contents:
