@@ -32,9 +32,6 @@ class Nodes:
     def reshape(self, value: Operand, *shape: Operand) -> str:
         return self("Reshape", value, self.vector(*shape))
 
-    def count_to(self, stop: Operand) -> str:
-        return self("Range", np.array(0, np.int64), self("Squeeze", stop), np.array(1, np.int64))
-
     def _name(self, operand: Operand) -> str:
         if isinstance(operand, str):
             return operand
@@ -44,7 +41,3 @@ class Nodes:
             name = self._names[key] = f"{self._prefix}{len(self._names)}"
             self.constants.append(onnx.numpy_helper.from_array(array, name))
         return self._names[key]
-
-
-def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
-    return {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}

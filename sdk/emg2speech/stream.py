@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,11 +43,11 @@ class Stream:
 
     def flush(self) -> Audio:
         """Returns the rest of the speech. The next `push` starts a new recording."""
-        cursors = self._cursors
-        intake = self._intake
-        self._restart()
-        (samples,) = self._pipeline.advance([cursors], [np.empty(0, np.float32)], True)
-        return Audio(samples if intake.is_spoken else np.zeros_like(samples), mel.SAMPLE_RATE_HZ)
+        try:
+            (samples,) = self._pipeline.advance([self._cursors], [np.empty(0, np.float32)], True)
+            return replace(self._audio(samples), warnings=())  # The last `push` gave those.
+        finally:
+            self._restart()
 
     def _restart(self) -> None:
         rate_hz = self._pipeline.input.sample_rate_hz

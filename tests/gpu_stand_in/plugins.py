@@ -19,7 +19,6 @@ import tensorrt_lean_bindings as trt
 
 from emg2speech_engines.kernels import attention, scan
 from emg2speech_engines.kernels.ahead_of_time import compile_kernel
-from emg2speech_engines.nodes import attributes_of
 from emg2speech_engines.operators import DOMAIN, FUNCTIONS
 from tests.gpu_stand_in.ptx import assert_tensorrt_takes
 from tests.gpu_stand_in.runtime import session_of
@@ -60,7 +59,7 @@ sys.modules["tensorrt.plugin"] = trt.plugin = import_module("tensorrt_lean_bindi
 def launches_in(model, profiles):
     """For each plugin, how it is launched at each profile. It gives `model` its functions back."""
     nodes = [node for node in model.graph.node if node.domain == DOMAIN]
-    attributes = [attributes_of(node) for node in nodes]
+    attributes = [{each.name: onnx.helper.get_attribute_value(each) for each in node.attribute} for node in nodes]
     for node in nodes:
         kept = [attribute for attribute in node.attribute if attribute.name not in PLUGIN_ATTRIBUTES]
         node.ClearField("attribute")

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import socket as sockets
 import tempfile
@@ -89,7 +90,7 @@ def test_bad_uploads_get_their_causes(address, tmp_path):
             422,
             "--rate",
         ),
-        ("/synthesize", mat_that_crashes_scipy(compressed=True), 422, "its reader crashed"),
+        ("/synthesize", mat_that_crashes_scipy("lacks its shape", compressed=True), 422, "lacks its shape"),
         ("/transcribe", HELLO.read_bytes(), 404, "text"),
     ):
         response = call(address, path, content)
@@ -99,12 +100,23 @@ def test_bad_uploads_get_their_causes(address, tmp_path):
     assert form.status_code == 415
 
 
+def test_a_reader_that_crashes_does_not_take_the_server_with_it(address, tmp_path, monkeypatch):
+    (tmp_path / "edfio.py").write_text("import os; os.abort()")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    response = call(address, "/synthesize?name=take.edf", b"0")
+    assert (response.status_code, "its reader crashed" in response.text) == (422, True)
+    assert call(address, "/synthesize", HELLO.read_bytes()).status_code == 200
+
+
 def test_uploads_past_the_limits_are_refused(hello):
     limits = Limits(upload_bytes=60_000, recording_seconds=2, requests=1, upload_seconds=1)
     with served(create_app("demo", limits=limits)) as address:
         assert call(address, "/synthesize", bytes(60_001)).status_code == 413
         assert call(address, "/synthesize", iter([bytes(40_000)] * 2)).status_code == 413
         assert "past the limit of 2 s" in call(address, "/synthesize", HELLO.read_bytes()).text
+        with_gap = io.BytesIO()
+        np.savez(with_gap, emg=np.load(HELLO)[:1000], time=np.r_[:500, 3000:3500] / 1000)
+        assert "lasts 3.5 s, past the limit" in call(address, "/synthesize", with_gap.getvalue()).text
         with sockets.create_connection(("127.0.0.1", int(address.rpartition(":")[2]))) as slow:
             slow.sendall(f"POST /synthesize HTTP/1.1\r\nHost: {address}\r\nContent-Length: 9\r\n\r\n".encode())
             assert call(address, "/health").json() == {"status": "ok"}

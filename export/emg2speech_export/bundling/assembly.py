@@ -101,7 +101,9 @@ def add_engines(bundle: Bundle, out: Path, ladder: Ladder | None, *, log: Progre
 
 
 def add_label(folder: Path, label: str) -> None:
-    manifest = msgspec.structs.replace(Bundle.open(folder).manifest, format_version=FORMAT_VERSION, label=label)
+    """To a bundle that was just written or verified."""
+    manifest = Bundle.open(folder, verify=False).manifest
+    manifest = msgspec.structs.replace(manifest, format_version=FORMAT_VERSION, label=label)
     with replacing(folder / MANIFEST) as draft:
         _write_manifest(manifest, draft)
 

@@ -12,6 +12,7 @@ from tabulate import tabulate
 
 from emg2speech.arrays import Float64
 from emg2speech.bundles import DEMO, HUB_PREFIX, Bundle, describe
+from emg2speech.bundles.archive import is_archive
 from emg2speech.cli.default_model import usual_model
 from emg2speech.cli.pipes import read_path
 from emg2speech.command import one_line
@@ -20,6 +21,7 @@ from emg2speech.preprocessing import Drift, Feed, Misfit
 from emg2speech.recordings import (
     InputOptions,
     Recording,
+    as_finite,
     channel_label,
     clipped_shares,
     faulty_channels,
@@ -27,7 +29,6 @@ from emg2speech.recordings import (
     implied_rate_hz,
     levels_and_hum,
     mended,
-    time_first,
 )
 from emg2speech.runtime import load_pipeline
 
@@ -111,9 +112,7 @@ class RecordingReport:
 
 
 def is_bundle(subject: str) -> bool:
-    return (
-        subject == DEMO or subject.startswith(HUB_PREFIX) or subject.lower().endswith(".zip") or Path(subject).is_dir()
-    )
+    return subject == DEMO or subject.startswith(HUB_PREFIX) or is_archive(subject) or Path(subject).is_dir()
 
 
 def bundle_text(model: str, *, as_json: bool) -> str:
@@ -141,14 +140,13 @@ def inspect_file(path: Path, model: str | None, options: InputOptions, plot: Pat
 
 
 def _report(recording: Recording, bundle: Bundle | None) -> RecordingReport:
-    raw = time_first(recording.samples)
-    signal = np.nan_to_num(raw.astype(np.float64), posinf=0, neginf=0)
+    signal = as_finite(recording)
     rate_hz = recording.sample_rate
     fit = Fit(warnings=[], removed_hum_hz=[])
     if bundle:
         fit = _fit(Feed(recording, bundle.manifest.input, bundle.manifest.preprocessing, bundle.name))
     warnings = fit.warnings if bundle and not fit.misfit else _faults(recording, signal)
-    bad = np.count_nonzero(~np.isfinite(raw))
+    bad = np.count_nonzero(~np.isfinite(recording.samples))
     if bad:
         warnings.append(f"{recording.name}: {bad:,} values are NaN or infinite.")
     taken_hz = rate_hz or (bundle.manifest.input.sample_rate_hz if bundle else None)

@@ -13,7 +13,7 @@ from emg2speech.arrays import Float64
 from emg2speech.audio import Audio
 from emg2speech.dsp import CausalFilter, butterworth
 from emg2speech.errors import OutputError
-from emg2speech.recordings import Recording, time_first
+from emg2speech.recordings import Recording, as_finite, time_first
 from emg2speech.runtime import Outputs, Pipeline
 from emg2speech.storage import MARK, replacing
 from emg2speech_engines.arithmetic import ceil_div
@@ -70,9 +70,8 @@ def _draw_speech(upper: Axes, lower: Axes, outputs: Outputs) -> None:
 
 
 def _draw_emg(axes: Axes, recording: Recording, rate_hz: float | None) -> None:
-    signal = np.nan_to_num(time_first(recording.samples).astype(np.float64), posinf=0, neginf=0)
     # An electrode's offset and drift would flatten everything else.
-    signal = CausalFilter(butterworth("high", 0.002, 2, 1)).push(signal)
+    signal = CausalFilter(butterworth("high", 0.002, 2, 1)).push(as_finite(recording))
     spacing = 2 * np.percentile(np.abs(signal[:: ceil_div(len(signal), 100_000)]), 99.8) or 1.0
     for index, channel in enumerate(signal.T):
         _draw_trace(axes, channel / spacing - index, rate_hz or 1)

@@ -84,6 +84,11 @@ class Conversation:
         return "speaking" if self._is_speaking else "at rest"
 
     @property
+    def is_by_phrase(self) -> bool:
+        """Whether the model cannot stream, and so answers a phrase at a time."""
+        return isinstance(self._voice, PhraseVoice)
+
+    @property
     def efforts(self) -> Float64:
         """Each of the model's channels' level over its level at rest, or 0 while that is not known."""
         return self._rest.ratios

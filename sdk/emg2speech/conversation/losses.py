@@ -4,7 +4,7 @@ import numpy as np
 
 from emg2speech.arrays import Float64
 from emg2speech.errors import RecordingError
-from emg2speech.recordings import LONG_GAP_SECONDS, MOST_LOST_SHARE, empty_rows
+from emg2speech.recordings import LONG_GAP_SECONDS, MOST_LOST_SHARE, empty_rows, fill_in
 
 _MEMORY_SECONDS = 1.0
 
@@ -37,12 +37,12 @@ class Losses:
 
     def _interpolated(self, piece: Float64, good: np.ndarray) -> Float64:
         samples = np.vstack([self._last_good, np.where(good, piece, np.nan)])
-        rows = np.arange(len(samples))
-        for channel in samples.T:
-            known = np.isfinite(channel)
-            if known.any():
-                channel[:] = np.interp(rows, rows[known], channel[known], left=np.nan)
-        whole: Float64 = samples[1:][np.isfinite(samples[1:]).all(axis=1)]
+        is_known = np.isfinite(samples)
+        has_started = np.logical_or.accumulate(is_known).all(axis=1)
+        if has_started.any():
+            for channel, known in zip(samples.T, is_known.T, strict=True):
+                fill_in(channel, known)
+        whole: Float64 = samples[1:][has_started[1:]]
         return whole
 
     def _judge(self, lost: np.ndarray) -> None:

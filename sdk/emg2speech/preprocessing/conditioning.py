@@ -63,9 +63,18 @@ class Feed:
         return Preprocessed(frames, filtered.warnings, gaps, tuple(filtered.hum_hz), drift)
 
     def filtered(self, cores: Cores = ONE_CORE) -> Filtered:
+        return self._filtered(self.in_time(), cores)
+
+    def proven_in_time(self) -> Mended:
+        """`in_time`, of a recording that fits the model."""
+        in_time = self.in_time()
+        filtered = self._filtered(in_time, ONE_CORE)
+        self.prove(filtered.recorded, filtered.faulty)
+        return in_time
+
+    def _filtered(self, in_time: Mended, cores: Cores) -> Filtered:
         rate_hz = self.rate_hz()
         scale = self.voltage_scale()
-        in_time = self.in_time()
         signal = in_time.samples
         self._check_content(signal, rate_hz)
         recorded = _without(signal, in_time.long_gaps, 1)

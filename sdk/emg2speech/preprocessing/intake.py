@@ -91,7 +91,10 @@ class Intake:
             )
 
     def _without_empty_rows(self, chunk: Float64) -> tuple[Float64, int]:
-        """Each takes the row before it. Those before the first sample wait for that, and take it."""
+        """Each takes the row before it. Those before the first sample wait for that, and take it.
+
+        A straight line, as in a file, would make the speech depend on where the chunks are cut.
+        """
         empty = empty_rows(chunk)
         if not empty.any() and not self.unsent_rows:
             return chunk, 0

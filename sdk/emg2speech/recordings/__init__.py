@@ -3,12 +3,18 @@
 from emg2speech.recordings.electrodes import Electrode, Electrodes
 from emg2speech.recordings.formats.reading import READERS
 from emg2speech.recordings.formats.sidecars import Sidecar, read_sidecar
-from emg2speech.recordings.health import channel_label, clipped_shares, faulty_channels, findings, levels_and_hum
-from emg2speech.recordings.limits import at_most, check_duration
-from emg2speech.recordings.mending import LONG_GAP_SECONDS, MOST_LOST_SHARE, Mended, empty_rows, mended
+from emg2speech.recordings.health import (
+    as_finite,
+    channel_label,
+    clipped_shares,
+    faulty_channels,
+    findings,
+    levels_and_hum,
+)
+from emg2speech.recordings.limits import Ceiling, at_most, check_duration
+from emg2speech.recordings.mending import LONG_GAP_SECONDS, MOST_LOST_SHARE, Mended, empty_rows, fill_in, mended
 from emg2speech.recordings.recording import Emg, Recording, as_recording, files_behind, live_about, with_settings
 from emg2speech.recordings.selection import (
-    Channels,
     InputOptions,
     as_chunk,
     as_numbers,
@@ -24,7 +30,7 @@ __all__ = [
     "LONG_GAP_SECONDS",
     "MOST_LOST_SHARE",
     "READERS",
-    "Channels",
+    "Ceiling",
     "Electrode",
     "Electrodes",
     "Emg",
@@ -33,6 +39,7 @@ __all__ = [
     "Recording",
     "Sidecar",
     "as_chunk",
+    "as_finite",
     "as_numbers",
     "as_recording",
     "at_most",
@@ -43,6 +50,7 @@ __all__ = [
     "empty_rows",
     "faulty_channels",
     "files_behind",
+    "fill_in",
     "findings",
     "implied_rate_hz",
     "is_raw_unit",

@@ -4,11 +4,18 @@ import numpy as np
 
 from emg2speech.arrays import Float64
 from emg2speech.recordings.recording import Recording
+from emg2speech.recordings.selection import time_first
 
 _MAINS_WIDTH_HZ = 1.5
 _LOWEST_HZ = 5  # Below this is offset and drift.
 _SATURATED_SHARE = 0.02
 _FEWEST_CLIPPED = 20  # So that the two extremes of a short recording are not taken for clipping.
+
+
+def as_finite(recording: Recording) -> Float64:
+    """(samples, channels), with zeros for NaN and infinity, so that any recording can be measured and drawn."""
+    signal: Float64 = np.nan_to_num(time_first(recording.samples).astype(np.float64), posinf=0, neginf=0)
+    return signal
 
 
 def clipped_shares(signal: Float64) -> Float64:

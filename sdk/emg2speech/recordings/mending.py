@@ -36,13 +36,10 @@ def empty_rows(samples: Float64) -> NDArray[np.bool_]:
     return empty
 
 
-def _filled(samples: Float64, places: Indices, length: int) -> Float64:
-    """`length` rows, with `samples` at their `places`."""
-    out = np.empty((length, samples.shape[1]), order="F")
-    wanted = np.arange(length, dtype=np.float64)
-    for column, channel in zip(out.T, samples.T, strict=True):
-        column[:] = np.interp(wanted, places, channel)
-    return out
+def fill_in(channel: Float64, is_known: NDArray[np.bool_]) -> None:
+    """In place, draw a straight line through each run of values that are not known. One at either end is level."""
+    lost = np.flatnonzero(~is_known)
+    channel[lost] = np.interp(lost, np.flatnonzero(is_known), channel[is_known])
 
 
 def mended(recording: Recording, samples: Float64, rate_hz: float) -> Mended:
@@ -73,6 +70,17 @@ def mended(recording: Recording, samples: Float64, rate_hz: float) -> Mended:
     lost = f"{sizes.sum():,} lost samples, from the {source}"
     notes.append(f"{recording.name}: {lost}, the first at {first_seconds:.2f} s. {fate}.")
     return Mended(_filled(samples[rows[kept]], whole, int(length)), long_gaps, tuple(notes))
+
+
+def _filled(samples: Float64, places: Indices, length: int) -> Float64:
+    """`length` rows, with `samples` at their `places`."""
+    out = np.empty((length, samples.shape[1]), order="F")
+    is_known = np.zeros(length, bool)
+    is_known[places] = True
+    for column, channel in zip(out.T, samples.T, strict=True):
+        column[places] = channel
+        fill_in(column, is_known)
+    return out
 
 
 def _places(recording: Recording, samples: Float64, rate_hz: float) -> tuple[Indices, Float64, str]:

@@ -7,7 +7,7 @@ from typing import IO
 
 from emg2speech.errors import RecordingError
 from emg2speech.recordings.formats.open_files import as_path
-from emg2speech.recordings.limits import at_most, limit_in_bytes
+from emg2speech.recordings.limits import Ceiling, at_most, ceiling
 from emg2speech.recordings.recording import Recording
 from emg2speech.recordings.selection import InputOptions
 from emg2speech_engines import child
@@ -24,7 +24,7 @@ def read_untrusted(file: IO[bytes], options: InputOptions) -> Recording:
         if copy.suffix in _SAFE_ENDINGS:
             return replace(Recording.load(copy, **options), name=name)
         try:
-            result = child.call(_read_in_child, copy, options, limit_in_bytes())
+            result = child.call(_read_in_child, copy, options, ceiling())
         except GraphError as error:
             raise RecordingError(f"{name} is damaged: its reader crashed, or did not finish. Save it again.") from error
         if isinstance(result, RecordingError):
@@ -32,10 +32,10 @@ def read_untrusted(file: IO[bytes], options: InputOptions) -> Recording:
         return replace(result, name=name)
 
 
-def _read_in_child(path: Path, options: InputOptions, most_bytes: int) -> Recording | RecordingError:
+def _read_in_child(path: Path, options: InputOptions, lower: Ceiling) -> Recording | RecordingError:
     faulthandler.dump_traceback_later(_LONGEST_SECONDS, exit=True)
     try:
-        with at_most(most_bytes):
+        with at_most(lower):
             return Recording.load(path, **options)
     except RecordingError as error:
         return error

@@ -16,17 +16,15 @@ _Result = TypeVar("_Result")
 class Batcher:
     """No chunk waits for company: a batch is whatever came while the last one ran."""
 
-    def __init__(self, metrics: Metrics, *, streams: int, batches: bool) -> None:
-        """Without `batches`, as for a model that speaks phrases, each conversation runs by itself."""
+    def __init__(self, metrics: Metrics, *, streams: int) -> None:
         self._metrics = metrics
-        self._batches = batches
         self._batch_thread = ThreadPoolExecutor(1)
         self._other_threads = ThreadPoolExecutor(streams)
         self._waiting: dict[Conversation, tuple[NDArray[Any], asyncio.Future[Reply]]] = {}
         self._running: asyncio.Task[None] | None = None
 
     async def push(self, conversation: Conversation, chunk: NDArray[Any]) -> Reply:
-        if not self._batches:
+        if conversation.is_by_phrase:  # A phrase takes long, and would hold up a batch.
             return await self.alone(lambda: conversation.push(chunk))
         reply = asyncio.get_running_loop().create_future()
         self._waiting[conversation] = (chunk, reply)

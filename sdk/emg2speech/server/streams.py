@@ -35,9 +35,8 @@ class Streams:
         self._metrics = metrics
         self._amplifier = amplifier
         self._count = 0
-        batches = pipeline.gives("audio") and pipeline.latency_seconds is not None
         # Each stream may have one thread that waits for its amplifier, and one that speaks a phrase.
-        self._batcher = Batcher(metrics, streams=2 * limits.streams, batches=batches)
+        self._batcher = Batcher(metrics, streams=2 * limits.streams)
         metrics.streams.set_function(lambda: self._count)
 
     async def serve(self, socket: WebSocket) -> None:

@@ -11,8 +11,8 @@ from typing import Annotated, TypeVar
 from fastapi import HTTPException, Query, Request
 from starlette.requests import ClientDisconnect
 
-from emg2speech.errors import BundleError, Emg2SpeechError, EngineError, RecordingError
-from emg2speech.recordings import InputOptions, Recording, at_most
+from emg2speech.errors import BundleError, Emg2SpeechError, EngineError
+from emg2speech.recordings import Ceiling, InputOptions, Recording, at_most
 from emg2speech.recordings.untrusted import read_untrusted
 from emg2speech.runtime import Pipeline
 from emg2speech.server.limits import Limits
@@ -73,9 +73,7 @@ class Uploads:
         try:
             file = await self._body(request)
             file.name = described.name or "The recording"
-            return await asyncio.wrap_future(
-                self._thread.submit(lambda: work(self._recording(file, described.options)))
-            )
+            return await asyncio.wrap_future(self._thread.submit(self._read_and_work, file, described.options, work))
         except EngineError as error:
             raise HTTPException(500, str(error)) from error
         except Emg2SpeechError as error:
@@ -104,14 +102,9 @@ class Uploads:
         file.seek(0)
         return file
 
-    def _recording(self, file: io.BytesIO, options: InputOptions) -> Recording:
-        with file, at_most(self._limits.decoded_bytes):
-            recording = read_untrusted(file, options)
-            feed = self._pipeline.feed(recording)
-            # Its gaps count too, and only mending shows them.
-            is_timed = recording.timestamps is not None or recording.sample_numbers is not None
-            seconds = len(feed.samples()) / feed.rate_hz() if is_timed else feed.seconds()
-        longest = self._limits.recording_seconds
-        if seconds > longest:
-            raise RecordingError(f"{recording.name} lasts {seconds:.0f} s, past the limit of {longest:g} s. Split it.")
-        return recording
+    def _read_and_work(self, file: io.BytesIO, options: InputOptions, work: Callable[[Recording], _Result]) -> _Result:
+        """The limits hold for the work too, since a recording's gaps count, and only mending shows them."""
+        with at_most(Ceiling(size_bytes=self._limits.decoded_bytes, seconds=self._limits.recording_seconds)):
+            with file:
+                recording = read_untrusted(file, options)
+            return work(recording)

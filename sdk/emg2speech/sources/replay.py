@@ -37,9 +37,7 @@ def samples_to_replay(recording: Recording, pipeline: Pipeline | None) -> tuple[
     """With NaN for long gaps, and what describes them. They are held to a model first, as `synth` would hold them."""
     if pipeline:
         feed = pipeline.feed(recording)
-        filtered = feed.filtered()
-        feed.prove(filtered.recorded, filtered.faulty)
-        in_time = feed.in_time()
+        in_time = feed.proven_in_time()
         about = replace(feed.about(), sample_rate=feed.rate_hz())
     elif recording.sample_rate and recording.sample_rate > 0:
         in_time = mended(recording, time_first(recording.samples).astype(np.float64), recording.sample_rate)

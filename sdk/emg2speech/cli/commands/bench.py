@@ -32,4 +32,6 @@ def bench(
 
     results = list(timing.timings(bundle, engines, threads=threads, seconds=seconds, path=recording))
     show("\n".join(map(json.dumps, msgspec.to_builtins(results))) if as_json else timing.table(results))
-    sys.exit((any if engines else all)(result.error for result in results))
+    failures = [bool(result.error) for result in results]
+    # Unless engines are named, some are expected to be missing.
+    sys.exit(any(failures) if engines else all(failures))
