@@ -25,7 +25,7 @@ from emg2speech_training.corpora.textgrids import Phone, read_phones
 from emg2speech_training.errors import CorpusError, refuse_bad_rows
 
 _SETTINGS = "corpus.json"
-_TABLE = "utterances.csv"
+TABLE = "utterances.csv"
 _SHORTEST_SECONDS = 0.1
 _FAINTEST_RANGE = 1e-4  # Three steps of 16-bit audio.
 _Result = TypeVar("_Result")
@@ -59,9 +59,9 @@ class Corpus:
         except (OSError, ValueError) as error:
             raise CorpusError(f"{folder} needs a readable {_SETTINGS}: {error}.") from error
         try:
-            return cls(folder, rig, read_table(folder / _TABLE))
+            return cls(folder, rig, read_table(folder / TABLE))
         except (OSError, UnicodeError, csv.Error) as error:
-            raise CorpusError(f"{folder} needs a readable {_TABLE} in UTF-8: {error}.") from error
+            raise CorpusError(f"{folder} needs a readable {TABLE} in UTF-8: {error}.") from error
 
     @property
     def folders(self) -> list[Path]:
@@ -156,4 +156,4 @@ class Corpus:
 
     def write(self) -> None:
         (self.folder / _SETTINGS).write_bytes(msgspec.json.encode(self.rig))
-        write_table(self.folder / _TABLE, self.utterances)
+        write_table(self.folder / TABLE, self.utterances)

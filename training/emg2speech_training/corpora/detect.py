@@ -3,13 +3,19 @@
 from pathlib import Path
 
 from emg2speech_training.corpora import gowda
-from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.corpus import TABLE, Corpus
 from emg2speech_training.corpora.gaddy import read_gaddy
 from emg2speech_training.errors import CorpusError
 
+_GADDYS_FOLDER = "emg_data"
+
+
+def is_corpus(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (TABLE, _GADDYS_FOLDER, gowda.DATA))
+
 
 def open_corpus(folder: Path, split_file: Path | None = None) -> Corpus:
-    if (folder / "emg_data").is_dir():
+    if (folder / _GADDYS_FOLDER).is_dir():
         return read_gaddy(folder, split_file)
     if split_file:
         raise CorpusError(f"--split-file is for Gaddy's layout, but {folder} has no emg_data folder.")

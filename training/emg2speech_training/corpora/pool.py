@@ -36,19 +36,25 @@ class Pool(Corpus):
         return corpus.phones(own)
 
 
+def open_each(paths: Sequence[Path], split_file: Path | None = None) -> list[Corpus]:
+    folders = [path.resolve() for path in paths]
+    for path, folder in zip(paths, folders, strict=True):
+        if folders.count(folder) > 1:
+            raise CorpusError(f"{path} is named twice. Name each corpus once.")
+    return [open_corpus(path, split_file) for path in paths]
+
+
 def open_corpora(paths: Sequence[Path], split_file: Path | None = None) -> Corpus:
-    corpora = [open_corpus(path, split_file) for path in paths]
+    corpora = open_each(paths, split_file)
     if len(corpora) == 1:
         return corpora[0]
-    folders = [corpus.folder.resolve() for corpus in corpora]
-    for corpus, folder in zip(corpora, folders, strict=True):
-        if folders.count(folder) > 1:
-            raise CorpusError(f"{corpus.folder} is named twice. Name each corpus once.")
+    for corpus in corpora:
         if corpus.filtered:
             raise CorpusError(f"{corpus.folder} is filtered already, so it cannot be pooled. Train on it alone.")
+    folders = [corpus.folder.resolve() for corpus in corpora]
     root = Path(os.path.commonpath(folders))
     sources = {
-        _from_root(row, folder.relative_to(root)): (corpus, row)
+        pooled_row(row, folder.relative_to(root)): (corpus, row)
         for corpus, folder in zip(corpora, folders, strict=True)
         for row in corpus.utterances
     }
@@ -56,7 +62,7 @@ def open_corpora(paths: Sequence[Path], split_file: Path | None = None) -> Corpu
     return Pool(root, rig, list(sources), sources=sources)
 
 
-def _from_root(row: Utterance, folder: Path) -> Utterance:
+def pooled_row(row: Utterance, folder: Path) -> Utterance:
     """One corpus's `sentence` means nothing in another, so rows with a text are paired by that."""
     named = {column: getattr(row, column) for column in ("emg", "audio", "alignment", "target")}
     paths = {column: (folder / name).as_posix() for column, name in named.items() if name}

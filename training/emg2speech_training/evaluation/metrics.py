@@ -11,11 +11,10 @@ from scipy.fft import dct
 from torchmetrics.functional.audio import scale_invariant_signal_distortion_ratio
 
 from emg2speech import mel
-from emg2speech.arrays import Float32
+from emg2speech.arrays import Float32, Floats
 from emg2speech_training.dtw import warp
 
 RATE_HZ = 16000
-NAMES = {"stoi": "STOI", "pesq": "PESQ", "lsd": "LSD", "mcd": "MCD (dB)", "si_sdr": "SI-SDR (dB)"}
 _FFT_SIZE = 512
 _HOP = 128
 _CEPSTRA = slice(1, 14)  # Without the level.
@@ -25,8 +24,10 @@ def post_vocoder_alignment(speech: Float32, target: Float32) -> Float32:
     """CS-ETS's alignment: warp the speech's STFT frames onto the target's, by the cosine of their magnitudes."""
     ours = _stft(speech)
     theirs = _stft(target)
-    directions = [torch.nn.functional.normalize(spectra.abs(), dim=0) for spectra in (theirs, ours)]
-    path = warp((1 - directions[0].T @ directions[1])[None], *(torch.tensor([s.shape[1]]) for s in (theirs, ours)))[0]
+    our_directions = torch.nn.functional.normalize(ours.abs(), dim=0)
+    their_directions = torch.nn.functional.normalize(theirs.abs(), dim=0)
+    costs = 1 - their_directions.T @ our_directions
+    path = warp(costs[None], torch.tensor([theirs.shape[1]]), torch.tensor([ours.shape[1]]))[0]
     warped: Float32 = torch.istft(
         ours[:, path], _FFT_SIZE, _HOP, window=torch.hann_window(_FFT_SIZE), length=len(target)
     ).numpy()
@@ -38,17 +39,20 @@ def scores(speech: Float32, target: Float32) -> dict[str, float]:
     speech = np.pad(speech[: len(target)], (0, max(0, len(target) - len(speech))))
     speech = speech * np.float32(np.linalg.norm(target) / (np.linalg.norm(speech) + 1e-12))
     log_ratio = 2 * ((_stft(speech).abs() + 1e-5) / (_stft(target).abs() + 1e-5)).log10()
-    ours, theirs = (
-        dct(mel.log_mel(soxr.resample(x, RATE_HZ, mel.SAMPLE_RATE_HZ)))[:, _CEPSTRA] / (2 * mel.BINS)
-        for x in (speech, target)
-    )
+    cepstral_distances = np.square(_cepstra(speech) - _cepstra(target)).sum(axis=1)
     return {
         "stoi": _stoi(speech, target),
         "pesq": _pesq(speech, target),
         "lsd": log_ratio.square().mean(0).sqrt().mean().item(),
-        "mcd": float(10 / np.log(10) * np.sqrt(2 * np.square(ours - theirs).sum(axis=1)).mean()),
+        "mcd": float(10 / np.log(10) * np.sqrt(2 * cepstral_distances).mean()),
         "si_sdr": scale_invariant_signal_distortion_ratio(torch.from_numpy(speech), torch.from_numpy(target)).item(),
     }
+
+
+def _cepstra(samples: Float32) -> Floats:
+    log_mel = mel.log_mel(soxr.resample(samples, RATE_HZ, mel.SAMPLE_RATE_HZ))
+    cepstra: Floats = dct(log_mel)[:, _CEPSTRA] / (2 * mel.BINS)
+    return cepstra
 
 
 def _stft(samples: Float32) -> torch.Tensor:

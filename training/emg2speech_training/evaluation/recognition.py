@@ -1,16 +1,23 @@
 """Word and character errors, by a speech recogniser from the Hugging Face Hub."""
 
 import re
+import unicodedata
+from functools import cache
 from typing import Any
 
 import jiwer
+import opencc
 import transformers
+from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from emg2speech.arrays import Float32
 from emg2speech.runtime import words_of
+from emg2speech_training.corpora.scripts import is_unspaced
 from emg2speech_training.errors import TrainingError
 
-_UNSPACED_LANGUAGES = ("zh", "ja", "th")
+_UNSPACED_LANGUAGES = ("zh", "yue", "ja", "th")
+_CODES = {**TO_LANGUAGE_CODE, "cmn": "zh"}
+_WHISPER_SAMPLES = 30 * 16000  # What it hears at once.
 _MOST_TOKENS = 128  # Given noise, Whisper can repeat itself without end.
 # The stems that each ending makes a contraction of.
 _BARE_CONTRACTIONS = {
@@ -24,7 +31,7 @@ _BARE_CONTRACTIONS = {
 }
 _RESTORED = {stem + end: f"{stem}'{end}" for end, stems in _BARE_CONTRACTIONS.items() for stem in stems.split()}
 _LOOPING_RATIO = 2
-_LOOPING_CHARACTERS = 20
+_LOOPING_BYTES = 20  # In UTF-8, a Chinese character is three, and says about as much as three letters.
 
 
 class Listener:
@@ -34,21 +41,43 @@ class Listener:
             self._pipeline: Any = transformers.pipeline("automatic-speech-recognition", model)
         except (OSError, ValueError) as error:
             raise TrainingError(f"Cannot load the recogniser {model}: {error}") from error
-        self._language = re.split("[-_]", language.lower())[0]
+        self.name = model
+        self._language = language_code(language)
         self._is_whisper = self._pipeline.model.config.model_type == "whisper"
+        self._settings = self._whisper_settings() if self._is_whisper else {}
+
+    def _whisper_settings(self) -> dict[str, object]:
+        config = self._pipeline.model.generation_config
+        known = config.lang_to_id if config.is_multilingual else ["<|en|>"]
+        if f"<|{self._language}|>" not in known:
+            raise TrainingError(
+                f"The recogniser {self.name} does not know the corpus's language, {self._language!r}. "
+                'Give corpus.json a code such as "en" or "zh", or name another --recognizer.'
+            )
+        settings: dict[str, object] = {"num_beams": 1, "max_new_tokens": _MOST_TOKENS}
+        if config.is_multilingual:
+            settings |= {"language": self._language, "task": "transcribe"}
+        return settings
 
     def transcribe(self, speech: Float32) -> str:
         """From 16 kHz."""
-        settings: dict[str, object] = {"num_beams": 1, "max_new_tokens": _MOST_TOKENS}
-        if self._is_whisper and self._pipeline.model.generation_config.is_multilingual:
-            settings |= {"language": self._language, "task": "transcribe"}
-        result = self._pipeline(speech, generate_kwargs=settings) if self._is_whisper else self._pipeline(speech)
+        if self._is_whisper:
+            is_long = len(speech) > _WHISPER_SAMPLES
+            result = self._pipeline(speech, generate_kwargs=dict(self._settings), return_timestamps=is_long)
+        else:
+            result = self._pipeline(speech)
         return str(result["text"]).strip()
 
     def errors(self, text: str, heard: str) -> dict[str, tuple[int, int]]:
         if self._is_whisper and self._language == "en":  # It settles spellings and numbers.
             text, heard = (self._pipeline.tokenizer.normalize(_with_apostrophes(each)) for each in (text, heard))
         return count_errors(text, heard, self._language)
+
+
+def language_code(language: str) -> str:
+    """Such as "zh", for "zh-CN" or "Mandarin"."""
+    name = re.split("[-_]", language.lower())[0]
+    return _CODES.get(name, name)
 
 
 def _with_apostrophes(text: str) -> str:
@@ -58,7 +87,7 @@ def _with_apostrophes(text: str) -> str:
 
 
 def is_looping(text: str, heard: str) -> bool:
-    return len(heard) > _LOOPING_RATIO * len(text) + _LOOPING_CHARACTERS
+    return len(heard.encode()) > _LOOPING_RATIO * len(text.encode()) + _LOOPING_BYTES
 
 
 def capped(counts: dict[str, tuple[int, int]]) -> dict[str, tuple[int, int]]:
@@ -69,14 +98,17 @@ def capped(counts: dict[str, tuple[int, int]]) -> dict[str, tuple[int, int]]:
 def count_errors(text: str, heard: str, language: str) -> dict[str, tuple[int, int]]:
     """(Errors, length) under "cer", and under "wer" if the language has spaces.
 
-    Case and punctuation do not count, and nor do apostrophes.
+    Case and punctuation do not count, nor do apostrophes, nor whether Chinese is simplified or traditional.
     """
-    spaced = re.split("[-_]", language.lower())[0] not in _UNSPACED_LANGUAGES
+    code = language_code(language)
+    spaced = code not in _UNSPACED_LANGUAGES and not is_unspaced(text)
 
-    def plain(words: str) -> str:
-        return (" " if spaced else "").join(
-            words_of(words.replace("'", "").replace("\N{RIGHT SINGLE QUOTATION MARK}", ""))
-        )
+    def plain(sentence: str) -> str:
+        bare = re.sub("['\N{RIGHT SINGLE QUOTATION MARK}]", "", unicodedata.normalize("NFKC", sentence))
+        if spaced:
+            return " ".join(words_of(bare))
+        # Whisper writes Mandarin in either script, as it pleases.
+        return "".join(words_of(bare if code == "ja" else _simplifier().convert(bare)))
 
     counts = {}
     measures: dict[str, Any] = {"cer": jiwer.process_characters}
@@ -87,3 +119,8 @@ def count_errors(text: str, heard: str, language: str) -> dict[str, tuple[int, i
         wrong = found.substitutions + found.deletions
         counts[name] = (wrong + found.insertions, wrong + found.hits)
     return counts
+
+
+@cache
+def _simplifier() -> opencc.OpenCC:
+    return opencc.OpenCC("t2s")
