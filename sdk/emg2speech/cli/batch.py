@@ -93,7 +93,7 @@ def _speak_one(pipeline: Pipeline, options: InputOptions, rate_hz: int | None, j
 def transcripts(
     sources: Sequence[Path], model: str | None, *, engine: str, threads: int | None, options: InputOptions
 ) -> Iterator[Written]:
-    pipeline = load_pipeline(model or model_for(None), engine=engine, threads=threads, until="scores")
+    pipeline = load_pipeline(model or model_for(None, for_text=True), engine=engine, threads=threads, until="scores")
     with Recognizer.from_pipeline(pipeline) as recognizer:
 
         def one(source: Path) -> Written:

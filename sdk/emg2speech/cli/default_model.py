@@ -43,14 +43,16 @@ def usual_model(recording: Path | None) -> str | None:
     return DEMO if recording and read_sidecar(recording).simulated else remembered()
 
 
-def model_for(recording: Path | None) -> str:
+def model_for(recording: Path | None, *, for_text: bool = False) -> str:
     if recording and not recording.exists():
         raise RecordingError(f"Cannot read {recording}: No such file or directory.")
     model = usual_model(recording)
     if model:
         return model
+    demo = "To try the built-in model, which understands only simulated EMG, give --model demo."
+    if for_text:
+        demo = "The built-in demo gives no text, so train a word model: see docs/words.md."
     raise BundleError(
         f"No model is chosen for {recording or 'this source'}, and a model fits only one speaker and electrode "
-        f"placement. Give --model BUNDLE, set {ENVIRONMENT_VARIABLE}, or run: emg2speech use BUNDLE. "
-        "To try the built-in model, which understands only simulated EMG, give --model demo."
+        f"placement. Give --model BUNDLE, set {ENVIRONMENT_VARIABLE}, or run: emg2speech use BUNDLE. {demo}"
     )

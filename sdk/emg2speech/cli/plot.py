@@ -78,6 +78,7 @@ def _draw_emg(axes: Axes, recording: Recording, rate_hz: float | None) -> None:
     names = recording.channel_names or tuple(map(str, range(signal.shape[1])))
     step = ceil_div(len(names), _MOST_LABELS)
     axes.set_yticks(-np.arange(0, len(names), step), names[::step])
+    axes.set_ylabel("EMG")
     axes.set_title(f"{Path(recording.name).name} (channels {spacing:.3g} {recording.units or 'units'} apart)")
 
 

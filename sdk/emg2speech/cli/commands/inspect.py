@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from emg2speech.recordings import InputOptions
 
 
-@click.command()
+@click.command(short_help="Describe a recording or a bundle.")
 @click.argument("subject", metavar="FILE|BUNDLE")
 @input_options
 @plot_option

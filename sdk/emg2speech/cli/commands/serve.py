@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from emg2speech.recordings import InputOptions
 
 
-@click.command()
+@click.command(short_help="Serve a model, with a page to speak from.")
 @port_option
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any other address needs EMG2SPEECH_TOKEN.")
 @click.option("--source", metavar="lsl[:NAME]", help="The amplifier that the page listens to.")

@@ -12,7 +12,7 @@ from emg2speech.cli.commands.options import engine_option, input_options, json_o
 from emg2speech.command import PATH, as_cell, log, reporting_errors, show
 
 
-@click.command()
+@click.command(short_help="Write down what recordings say.")
 @click.argument("files", nargs=-1, required=True, type=PATH)
 @input_options
 @engine_option

@@ -10,9 +10,9 @@ from emg2speech.command import reporting_errors, show
 @click.option("--forget", is_flag=True, help="Go back to having no chosen model.")
 @reporting_errors()
 def use(bundle: str | None, forget: bool) -> None:
-    """Choose the model that synth, transcribe and live take by default, or show it.
+    """Choose the default model, or show it.
 
-    Without --model, they take $EMG2SPEECH_MODEL; else the demo, if the recording's sidecar says that it
+    Without --model, a command takes $EMG2SPEECH_MODEL; else the demo, if the recording's sidecar says that it
     was simulated; else the bundle chosen here.
     """
     from emg2speech.cli import default_model
