@@ -1,20 +1,24 @@
-"""The docs' Python and TOML examples run, and their links lead somewhere."""
+"""The docs' Python and TOML examples run, their links lead somewhere, and what is made from the code is fresh."""
 
 import re
+import runpy
 from dataclasses import replace
 from importlib import import_module
 
 import msgspec
+import numpy as np
 import pytest
+import soundfile
 import torch
 
 from benchmarks import ctc
+from emg2speech import mel
 from emg2speech.preprocessing import InputSpec
 from emg2speech_engines.onnx_runtime_cuda import swap_command
 from emg2speech_export import cli
 from emg2speech_export.checkpoints.settings import configured
 from emg2speech_training.recipes import load_recipe
-from tests.support import ROOT, small_checkpoint, succeeds
+from tests.support import HELLO, ROOT, small_checkpoint, succeeds
 
 PAGES = {
     str(path.relative_to(ROOT)): path
@@ -66,10 +70,29 @@ def test_toml_examples_and_the_swap_command(tmp_path):
 @pytest.mark.parametrize("page", PAGES)
 def test_links(page):
     for file, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", PAGES[page].read_text("utf-8")):
-        headings = re.findall(
-            r"^#+ (.*)", (PAGES[page].parent / file if file else PAGES[page]).read_text("utf-8"), re.M
-        )
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        target = PAGES[page].parent / file if file else PAGES[page]
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    linked = set(re.findall(r"^\| \[.*?\]\((.*?)\)", PAGES["README.md"].read_text("utf-8"), re.M))
+    assert linked == PAGES.keys() - {"README.md"}
+
+
+def test_the_recipe_keys_are_those_of_the_code(tmp_path):
+    made = runpy.run_path(str(ROOT / "docs/make_recipes.py"))["page"]()
+    assert PAGES["docs/recipes.md"].read_text("utf-8") == made, "Run: python docs/make_recipes.py"
+    (tmp_path / "recipe.toml").write_text(*blocks("docs/recipes.md", "toml"))
+    assert load_recipe(str(tmp_path / "recipe.toml")).model.dropout == 0.1
+
+
+def test_the_sample_is_what_the_demo_says(demo):
+    sample, _ = soundfile.read(ROOT / "docs/hello.flac", dtype="float32")
+    stored, spoken = (mel.log_mel(each) for each in (sample, demo.synthesize(HELLO).samples))
+    assert np.abs(stored - spoken).mean() < 0.1, "Make it again, as CONTRIBUTING.md shows."
 
 
 def test_the_architecture_page_names_what_there_is():
