@@ -23,8 +23,8 @@ PAGE = Path(__file__).with_name("recipes.md")
 _INTRODUCTION = """\
 # Recipe keys
 
-A recipe is a TOML file of training settings, for `emg2speech-train fit --recipe FILE`. It names a built-in recipe as its
-`base`, and gives only the keys that differ. An unknown key is an error.
+A recipe is a TOML file of training settings, for `emg2speech-train fit --recipe FILE`. It names a built-in recipe as
+its `base`, and gives only the keys that differ. An unknown key is an error.
 
 ```toml
 base = "small"
@@ -34,8 +34,8 @@ epochs = 60
 dropout = 0.1
 ```
 
-A default below applies when neither your file nor [its base](../training/emg2speech_training/recipes) sets the key. Under
-`[model]`, naming a `family` drops the base's sizes and starts from that family's own.
+A default below applies when neither your file nor [its base](../training/emg2speech_training/recipes) sets the key.
+Under `[model]`, naming a `family` drops the base's sizes and starts from that family's own.
 
 This page is made from the code, by `python docs/make_recipes.py`.
 """
