@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from emg2speech.bundles import Head
-from emg2speech.runtime import Aligner, Ngrams, Search
+from emg2speech.bundles import Confidence, Head, WidePass
+from emg2speech.runtime import Aligner, Ngrams, Search, words_of
 from emg2speech_export.language.dictionaries import PHONES, english, spelled_with
 from emg2speech_export.language.estimation import closed, general
 from emg2speech_export.language.language import write_search
@@ -70,6 +70,27 @@ def test_a_sentence_that_is_no_phrase_is_not_spoken(tmp_path):
     assert search.transcript(scores_for("TH AE NG K Y UW", sureness=5), 50).is_confident
     assert not search.transcript(scores_for("TH AE NG K M AA M", sureness=5), 50).is_confident
     assert search.transcript(np.zeros((0, HEAD.size), np.float32), 50).text == ""
+
+
+def test_the_wide_pass_finds_a_sentence_that_starts_badly(tmp_path):
+    model = closed([["i", "need", "water"], ["you", "need", "help"]])
+    scores = np.concatenate([scores_for("AY", sureness=3), scores_for("N IY D HH EH L P", sureness=3)])
+    narrow = search_for(model, HEAD, tmp_path, margin=2, wide_pass=None)
+    wide = search_for(model, HEAD, tmp_path, margin=2, wide_pass=WidePass(margin=30, most_states=100))
+    exact = search_for(model, HEAD, tmp_path, margin=1000).sentences(scores)[0]
+    assert narrow.transcript(scores, 50).text != "you need help"
+    assert wide.sentences(scores)[0].words == exact.words == ("you", "need", "help")
+    assert wide.sentences(scores)[0].cost == pytest.approx(exact.cost, abs=0.02)
+
+
+def test_the_confidence_is_by_the_bundles_own_regression(tmp_path):
+    search = search_for(closed([["i", "see"]]), HEAD, tmp_path, confidence=Confidence(bias=-1, agreement=2, misfit=-9))
+    assert search.transcript(scores_for("AY S IY"), 50).confidence == pytest.approx(1 / (1 + math.exp(-1)))
+
+
+@pytest.mark.parametrize("mark", "'\u2018\u2019\u02bc\u00b4`\uff07\u2032")
+def test_any_apostrophe_stays_inside_its_word(mark):
+    assert words_of(f"\u2018Don{mark}t, go!") == ["don't", "go"]
 
 
 @pytest.fixture(scope="module")

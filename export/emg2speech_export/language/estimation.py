@@ -9,9 +9,9 @@ import numpy as np
 
 from emg2speech.runtime import END, NEVER, START, Gram, Ngrams
 from emg2speech_export.language.sphinx import trigram
+from emg2speech_export.language.tuning import tuning_for
 
 MOST_NGRAMS = 400_000  # Each costs about 150 bytes of graph.
-_FLATTENING = ((500, 0.7), (5000, 0.4), (math.inf, 0.0))  # Up to so many words. Chosen on validation rows.
 _RAREST = 1e-8
 _TEXT_SHARE = 0.5  # The most that a text takes of the probability after any history.
 _LEAST_LEFT = 1e-4  # For backing off. The stored probabilities are rounded, and may add up to more than 1.
@@ -29,7 +29,7 @@ def general(vocabulary: Collection[str], *, flattening: float | None = None) -> 
     `flattening`, after every history. By default, that is higher for a shorter list.
     """
     if flattening is None:
-        flattening = next(power for most, power in _FLATTENING if len(vocabulary) <= most)
+        flattening = tuning_for(len(vocabulary)).flattening
     names, levels = trigram()
     is_kept = np.array([name in vocabulary or name in (START, END) for name in names])
     pair_keys = levels[1].words @ [1, len(names)]  # The trie's order makes these rise.

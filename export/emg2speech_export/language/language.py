@@ -1,6 +1,5 @@
 """Choose a bundle's words, their n-gram model and their voice, and write them with the graph that the search walks."""
 
-import math
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,19 +20,11 @@ from emg2speech_export.language.dictionaries import (
     read_sentences,
     spelled_with,
 )
+from emg2speech_export.language.tuning import CONFIDENCE, PHRASES, Tuning, tuning_for
 from emg2speech_export.language.voices import write_voice
 
 Log = Callable[[str], None]
 _CTC = Lexicon(words="lexicon.txt", language_model="words.arpa", graph="words.fst")
-# For a head with states. These were chosen on validation rows: see docs/results.md.
-_WEIGHT = 6.0
-# The model blurs what it is unsure of, so short phones score badly. Unless phones earn a bonus, words lose them.
-_PHONE_COST = -1.4
-# Up to so many words: the search's margin, a word's cost and the least confidence.
-# Among more words, each costs more already, and a wrong one is likelier to fit.
-_BY_SIZE = ((100, 16.0, 2.5, 0.5), (500, 14.0, 2.5, 0.5), (math.inf, 13.0, 1.5, 0.8))
-_PHRASE_MARGIN = 30.0
-_PHRASE_CONFIDENCE = 0.5
 
 
 class Writable(Protocol):
@@ -63,9 +54,7 @@ class Language:
         if not pronunciations:
             raise ExportError(f"The dictionary has none of the words of {self.language_model}, which must be ARPA.")
         log(f"Building the search for {len(pronunciations):,} words and {len(model.probabilities):,} n-grams")
-        lexicon = write_search(folder, head, pronunciations, model)
-        if self.phrases and head.states:
-            lexicon = msgspec.structs.replace(lexicon, margin=_PHRASE_MARGIN, min_confidence=_PHRASE_CONFIDENCE)
+        lexicon = write_search(folder, head, pronunciations, model, PHRASES if self.phrases else None)
         return msgspec.structs.replace(
             lexicon,
             min_confidence=lexicon.min_confidence if self.min_confidence is None else self.min_confidence,
@@ -111,13 +100,23 @@ class Inherited:
         return lexicon
 
 
-def write_search(folder: Path, head: Head, pronunciations: Pronunciations, model: Ngrams) -> Lexicon:
+def write_search(
+    folder: Path, head: Head, pronunciations: Pronunciations, model: Ngrams, tuning: Tuning | None = None
+) -> Lexicon:
+    """A CTC head is not tuned. For any other, the default `tuning` goes by the number of words."""
     lexicon = _CTC
     costs = {}
     if head.states:
-        _, margin, word_cost, least = next(row for row in _BY_SIZE if len(pronunciations) <= row[0])
-        costs = {"word_cost": word_cost, "phone_cost": _PHONE_COST}
-        lexicon = msgspec.structs.replace(_CTC, weight=_WEIGHT, margin=margin, min_confidence=least)
+        tuning = tuning or tuning_for(len(pronunciations))
+        costs = {"word_cost": tuning.word_cost, "phone_cost": tuning.phone_cost}
+        lexicon = msgspec.structs.replace(
+            lexicon,
+            weight=tuning.weight,
+            margin=tuning.margin,
+            wide_pass=tuning.wide_pass,
+            confidence=CONFIDENCE,
+            min_confidence=tuning.min_confidence,
+        )
     lines = (" ".join([word, *spelling]) for word, spellings in pronunciations.items() for spelling in spellings)
     (folder / lexicon.words).write_text("\n".join(lines), "utf-8")
     model.write(folder / lexicon.language_model)

@@ -5,7 +5,17 @@ from emg2speech.bundles.description import describe, describe_input
 from emg2speech.bundles.heads import SILENCE, Head, head_columns, numbered
 from emg2speech.bundles.hub import HUB_PREFIX
 from emg2speech.bundles.latency import latency_seconds, stream_obstacle
-from emg2speech.bundles.manifest import FORMAT_VERSION, LONGEST_LABEL, MANIFEST, Clusters, Lexicon, Manifest, Voice
+from emg2speech.bundles.manifest import (
+    FORMAT_VERSION,
+    LONGEST_LABEL,
+    MANIFEST,
+    Clusters,
+    Confidence,
+    Lexicon,
+    Manifest,
+    Voice,
+    WidePass,
+)
 from emg2speech.bundles.stages import Output, Stage, Stateful, Whole, Windowed
 from emg2speech.bundles.variants import (
     GraphVariant,
@@ -29,6 +39,7 @@ __all__ = [
     "SILENCE",
     "Bundle",
     "Clusters",
+    "Confidence",
     "GraphVariant",
     "Greedy",
     "GriffinLim",
@@ -47,6 +58,7 @@ __all__ = [
     "Variant",
     "Voice",
     "Whole",
+    "WidePass",
     "Windowed",
     "describe",
     "describe_input",

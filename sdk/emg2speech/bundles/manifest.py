@@ -17,6 +17,8 @@ FORMAT_VERSION = 3  # Each format so far only adds to the last, so one schema re
 MANIFEST = "manifest.json"
 LONGEST_LABEL = 200
 Label = Annotated[str, msgspec.Meta(max_length=LONGEST_LABEL)]
+# A search drops a path that is this far behind the best, in the language model's natural logarithms.
+Margin = Annotated[float, msgspec.Meta(ge=1, le=1000)]
 
 
 class Voice(Schema, frozen=True, kw_only=True):
@@ -28,6 +30,21 @@ class Voice(Schema, frozen=True, kw_only=True):
     sounds: FileName = "sounds.txt"  # A line is a word, a tab, and the voice's symbols for it.
 
 
+class WidePass(Schema, frozen=True, kw_only=True):
+    """A search for only the best sentence. Its time does not grow with the vocabulary, so its margin can be wide."""
+
+    margin: Margin
+    most_states: Annotated[int, msgspec.Meta(ge=100, le=1_000_000)]  # That it follows at a time.
+
+
+class Confidence(Schema, frozen=True, kw_only=True):
+    """A logistic regression of the share of words that are right. The defaults are for bundles that state none."""
+
+    bias: float = -10.1
+    agreement: float = 14.4
+    misfit: float = -2.4
+
+
 class Lexicon(Schema, frozen=True, kw_only=True):
     """What turns the phone head into words."""
 
@@ -36,8 +53,9 @@ class Lexicon(Schema, frozen=True, kw_only=True):
     weight: Annotated[float, msgspec.Meta(gt=0, le=100)] = 1.5  # Of the model's log10 probability.
     beam: int = 50  # Format 2 states it, and nothing reads it.
     graph: FileName | None = None  # HLG, as OpenFst's. Without it, it is made from the two files on loading.
-    # The search drops a path that is this far behind the best, in the language model's natural logarithms.
-    margin: Annotated[float, msgspec.Meta(ge=1, le=1000)] = 25.0
+    margin: Margin = 25.0  # Of the search for many sentences.
+    wide_pass: WidePass | None = None
+    confidence: Confidence = Confidence()
     min_confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0  # Below it, nothing is spoken.
     voice: Voice | None = None
 

@@ -33,13 +33,19 @@ def search_graph(
     head: Head, pronunciations: Pronunciations, model: Ngrams, *, word_cost: float = 0, phone_cost: float = 0
 ) -> Fst:
     """HLG. Its output labels follow the order of `pronunciations`. Each word and each phone pays its cost."""
+    graph, marks = phones_to_words(head, pronunciations, model, word_cost)
+    return kaldifst.StdConstFst(kaldifst.compose(topology(head, marks, phone_cost), graph))
+
+
+def phones_to_words(head: Head, pronunciations: Pronunciations, model: Ngrams, word_cost: float) -> tuple[Fst, int]:
+    """LG, and how many marks it reads. Being deterministic, it charges for a word as early as its phones allow."""
     labels = {word: label for label, word in enumerate(pronunciations, 1)}
     lexicon, marks = _lexicon(head, pronunciations)
     graph = kaldifst.compose(lexicon, compiled(_grammar(model, labels, word_cost), "ilabel"))
     kaldifst.determinize_star(graph, use_log=False)
     kaldifst.minimize_encoded(graph)
     kaldifst.arcsort(graph, "ilabel")
-    return kaldifst.StdConstFst(kaldifst.compose(topology(head, marks, phone_cost), graph))
+    return graph, marks
 
 
 def sentence_graph(head: Head, frames_to_phones: Fst, words: Sequence[Sequence[Spelling]]) -> Fst:

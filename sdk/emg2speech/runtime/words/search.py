@@ -1,30 +1,25 @@
-"""From phone scores to the likeliest sentences, on Kaldi's lattice decoder."""
+"""From phone scores to the likeliest sentences, and how sure they are."""
 
 import difflib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import kaldi_decoder
 import kaldifst
 import numpy as np
 
 from emg2speech.arrays import Float32
-from emg2speech.bundles import Head, Lexicon
+from emg2speech.bundles import Confidence, Head, Lexicon
 from emg2speech.errors import BundleError
 from emg2speech.runtime.words.alignment import Aligner
-from emg2speech.runtime.words.graphs import Fst, read_pronunciations, search_graph
+from emg2speech.runtime.words.decoding import best_sentence, many_sentences
+from emg2speech.runtime.words.graphs import read_pronunciations, search_graph
 from emg2speech.runtime.words.ngrams import Ngrams
 from emg2speech.runtime.words.transcript import Transcript, Word
 
-_LATTICE_BEAM = 6.0
 _SENTENCES = 20
 _ALTERNATIVES = 5
-# A logistic regression of the share of words right on `Evidence`. docs/results.md has the rows behind it.
-_BIAS = -10.1
-_AGREEMENT_WEIGHT = 14.4
-_MISFIT_WEIGHT = -2.4
 
 
 @dataclass(frozen=True)
@@ -38,9 +33,8 @@ class Evidence:
     agreement: float  # The share of the best sentence's words that the others have too, by their probabilities.
     misfit: float  # How far its frames' scores lie below the best that any phone has, on average.
 
-    @property
-    def confidence(self) -> float:
-        logit = _BIAS + _AGREEMENT_WEIGHT * self.agreement + _MISFIT_WEIGHT * self.misfit
+    def confidence(self, fit: Confidence) -> float:
+        logit = fit.bias + fit.agreement * self.agreement + fit.misfit * self.misfit
         return 0.5 + 0.5 * math.tanh(logit / 2)
 
 
@@ -68,10 +62,11 @@ class Search:
             return Transcript(text="", confidence=0.0, is_confident=False)
         best = sentences[0]
         evidence, spans = self.examine(scores, sentences)
+        confidence = evidence.confidence(self._lexicon.confidence)
         return Transcript(
             text=" ".join(best.words),
-            confidence=evidence.confidence,
-            is_confident=evidence.confidence >= self._lexicon.min_confidence,
+            confidence=confidence,
+            is_confident=confidence >= self._lexicon.min_confidence,
             words=tuple(
                 Word(word, start / frame_rate_hz, end / frame_rate_hz)
                 for word, (start, end) in zip(best.words, spans, strict=True)
@@ -83,21 +78,15 @@ class Search:
         """Best first. Empty if the frames end inside every sentence that was still in the beam."""
         if not len(scores):
             return []
-        config = kaldi_decoder.LatticeSimpleDecoderConfig(beam=self._lexicon.margin, lattice_beam=_LATTICE_BEAM)
-        decoder = kaldi_decoder.LatticeSimpleDecoder(self._graph, config)
-        decodable = kaldi_decoder.DecodableCtc(scores * np.float32(math.log(10) / self._lexicon.weight))
-        decoder.decode(decodable)
-        if not math.isfinite(decoder.final_relative_cost()):
-            return []
-        lattice = kaldifst.compile("\n".join(_word_lines(decoder.get_raw_lattice()[1])), acceptor=True)
-        # Many paths are one sentence, differently timed. A deterministic acceptor has each sentence once.
-        kaldifst.rmepsilon(lattice)
-        lattice = kaldifst.determinize(lattice, weight=str(_LATTICE_BEAM))
-        found = []
-        for path in kaldifst.convert_nbest_to_vector(kaldifst.shortest_path(lattice, _SENTENCES)):
-            _, labels, _, weight = kaldifst.get_linear_symbol_sequence(path)
-            found.append(Sentence(tuple(self._words[label] for label in labels), weight.value))
-        return sorted(found, key=lambda sentence: sentence.cost)
+        lexicon = self._lexicon
+        scaled = scores * np.float32(math.log(10) / lexicon.weight)
+        found = many_sentences(self._graph, scaled, margin=lexicon.margin, count=_SENTENCES)
+        if lexicon.wide_pass:
+            found += best_sentence(self._graph, scaled, lexicon.wide_pass)
+        costs: dict[tuple[str, ...], float] = {}
+        for each in sorted(found, key=lambda each: each.cost):
+            costs.setdefault(tuple(self._words[label] for label in each.labels), each.cost)
+        return [Sentence(words, cost) for words, cost in costs.items()]
 
     def examine(self, scores: Float32, sentences: Sequence[Sentence]) -> tuple[Evidence, list[tuple[int, int]]]:
         """With the frames of each word of the best sentence."""
@@ -112,11 +101,3 @@ class Search:
         shares = [difflib.SequenceMatcher(None, best.words, other.words, False).ratio() for other in sentences]
         evidence = Evidence(float(np.average(shares, weights=odds)), float(shortfall.sum() / spoken_frames))
         return evidence, alignment.spans
-
-
-def _word_lines(lattice: Fst) -> Iterator[str]:
-    """A lattice's arcs with only their words, and with the graph's and the frames' costs added up."""
-    for line in lattice.to_str(show_weight_one=True).replace(",", " ").splitlines():
-        *cells, graph_cost, frame_cost = line.split()
-        del cells[2:3]
-        yield f"{' '.join(cells)} {float(graph_cost) + float(frame_cost):.4f}"

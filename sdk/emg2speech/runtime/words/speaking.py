@@ -16,6 +16,9 @@ from emg2speech_engines.graph import Contents
 from emg2speech_engines.onnx_runtime import CpuGraph
 
 _MOST_WORDS = 200
+# What keyboards and word processors type for one.
+_APOSTROPHES = dict.fromkeys(map(ord, "\u2019\u02bc\u00b4\u0060\uff07\u2032"), "'")
+_INNER_LEFT_QUOTE = re.compile(r"(?<=\w)\u2018(?=\w)")  # Elsewhere it opens a quotation.
 _PEAK = 0.9
 # The noise in the sound, the slowness, and the noise in the durations. So a text always sounds the same.
 _STEADY = np.array([0, 1, 0], np.float32)
@@ -38,7 +41,7 @@ class VoiceSettings(msgspec.Struct):
 
 def words_of(text: str) -> list[str]:
     """Without case or punctuation, but for the apostrophe."""
-    plain = text.casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    plain = _INNER_LEFT_QUOTE.sub("'", text.casefold()).translate(_APOSTROPHES)
     return "".join(" " if unicodedata.category(c)[0] == "P" and c != "'" else c for c in plain).split()
 
 
