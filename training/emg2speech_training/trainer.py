@@ -17,6 +17,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.gaddy import skipping_odd_rows
 from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.loop.descent import descend, rate_share
@@ -46,7 +47,7 @@ def fit(
         if not saved and (run / "best.pt").exists():
             raise TrainingError(f"{run} has a best.pt but no last.pt to resume from. Name a new folder.")
         with place.first_goes_first():
-            task = _task(corpus, recipe, initial, run, saved)
+            task = skipping_odd_rows(corpus, lambda usable: _task(usable, recipe, initial, run, saved))
         checkpoint = task.checkpoint
         objective = task.objective.to(place.device)
         model = DistributedDataParallel(objective) if place.count > 1 else objective
