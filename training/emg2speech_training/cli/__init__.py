@@ -3,13 +3,14 @@
 import click
 
 from emg2speech.command import SETTINGS
-from emg2speech_training.cli import calibrate, decoder, evaluate, fit, simulate, vocoder
+from emg2speech_training.cli import calibrate, decoder, evaluate, fit, probe, simulate, vocoder
 
 _COMMANDS = [
     calibrate.calibrate,
     decoder.decoder,
     evaluate.evaluate,
     fit.fit,
+    probe.probe,
     simulate.simulate,
     vocoder.vocoder,
 ]

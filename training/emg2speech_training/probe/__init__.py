@@ -1,0 +1,1 @@
+"""Whether a corpus's EMG carries speech, by the two probes of Gowda, Comstock and Miller."""
