@@ -1,5 +1,6 @@
 """A bundle in words, for `emg2speech inspect` and for the end of an export."""
 
+import textwrap
 from collections import defaultdict
 
 import msgspec
@@ -10,6 +11,8 @@ from emg2speech.bundles.manifest import Manifest
 from emg2speech.bundles.stages import Stage, Stateful, Windowed
 from emg2speech.bundles.variants import Portable, TensorRt
 from emg2speech.preprocessing import InputSpec, Preprocessing
+
+_LONGEST_SETTING = 120
 
 
 def describe_input(spec: InputSpec, preprocessing: Preprocessing) -> list[str]:
@@ -27,7 +30,7 @@ def describe_input(spec: InputSpec, preprocessing: Preprocessing) -> list[str]:
     lines.append(f"preprocessing, {'causal' if preprocessing.causal else 'zero-phase'}:")
     for step in msgspec.to_builtins([*preprocessing.filters, *preprocessing.features]):
         name = step.pop("step")
-        values = (f"{key} {value:g}" if isinstance(value, float) else f"{key} {value}" for key, value in step.items())
+        values = (f"{key} {_briefly(value)}" for key, value in step.items())
         lines.append(f"  {name}: {', '.join(values)}".rstrip(": "))
     return lines
 
@@ -50,6 +53,11 @@ def describe(manifest: Manifest) -> list[str]:
     if manifest.speaks:
         lines += [f"output: mono at {mel.SAMPLE_RATE_HZ} Hz", f"live: {_live(manifest)}"]
     return lines
+
+
+def _briefly(setting: object) -> str:
+    """A step may hold whole waveforms."""
+    return f"{setting:g}" if isinstance(setting, float) else textwrap.shorten(str(setting), _LONGEST_SETTING)
 
 
 def _live(manifest: Manifest) -> str:

@@ -1,4 +1,4 @@
-"""FMCW sonar: from microphones that hear repeating chirps to how the echoes at each distance change."""
+"""FMCW sonar: from microphones that hear repeating chirps to the echoes at each distance."""
 
 from functools import lru_cache
 
@@ -6,11 +6,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from emg2speech.arrays import Float32, Float64
+from emg2speech.arrays import Float32, Float64, Floats
 from emg2speech.errors import RecordingError
 from emg2speech.parallel import ONE_CORE, Cores
 
 Bands = tuple[tuple[float, float], ...]
+Spectra = NDArray[np.complex128]
 
 _EDGE_HZ = 1000  # A band fades over this much, centred on its edge.
 _FAINTEST_PEAK = 20  # The direct sound's energy over the median delay's. Noise alone gives about 4.
@@ -26,16 +27,21 @@ def chirp(band_hz: tuple[float, float], period: int, rate_hz: float) -> Float64:
 
 def find_start(signal: Float64, bands: Bands, period: int, rate_hz: float) -> int:
     """The first sample of a chirp in (samples, microphones), as it arrives by the loudest path: the direct one."""
+    echoes = steady_echoes(signal, _matched_filters(bands, period, rate_hz, period), period, rate_hz)
+    return int(np.square(np.abs(echoes)).sum(axis=(0, 1)).argmax())
+
+
+def steady_echoes(signal: Floats, filters: Spectra, period: int, rate_hz: float) -> Spectra:
+    """The mean chirp through each of `filters`, as (microphones, filters, delays). Its magnitude is the envelope."""
     steady = signal[: len(signal) // period * period].T.reshape(signal.shape[1], -1, period).mean(axis=1)
-    # With no negative frequencies, the magnitude is the envelope.
-    matched = np.fft.rfft(steady)[:, None] * _matched_filters(bands, period, rate_hz, period)
-    energy = np.square(np.abs(np.fft.ifft(matched, period))).sum(axis=(0, 1))
+    echoes = np.fft.ifft(np.fft.rfft(steady)[:, None] * filters, period)
+    energy = np.square(np.abs(echoes)).sum(axis=(0, 1))
     if not energy.max() > _FAINTEST_PEAK * np.median(energy):
         raise RecordingError(
             f"No chirps of {1000 * period / rate_hz:g} ms are found in the recording. "
             "Check that the speakers were on, and the sample rate."
         )
-    return int(energy.argmax())
+    return echoes
 
 
 def echo_profiles(
@@ -72,7 +78,7 @@ def _readers(bands: Bands, period: int, rate_hz: float, lead: int, bins: int) ->
 
 
 @lru_cache(maxsize=16)
-def _matched_filters(bands: Bands, period: int, rate_hz: float, size: int) -> NDArray[np.complex128]:
+def _matched_filters(bands: Bands, period: int, rate_hz: float, size: int) -> Spectra:
     """(bands, frequencies): the band-pass and the correlation with its chirp, as one."""
     hz = np.fft.rfftfreq(size, 1 / rate_hz)
     filters = []

@@ -4,9 +4,10 @@ from emg2speech.preprocessing.calibration import Reading, calibrated, with_readi
 from emg2speech.preprocessing.channels import has_channels, live_order
 from emg2speech.preprocessing.conditioning import Feed
 from emg2speech.preprocessing.drift import Drift
+from emg2speech.preprocessing.echoes import EchoDifferences, EchoProfiles
 from emg2speech.preprocessing.envelopes import Envelopes
 from emg2speech.preprocessing.fingerprint import Fingerprint
-from emg2speech.preprocessing.framing import BandSpectra, CausalFrame, Covariance, EchoProfiles, Frame, Samples
+from emg2speech.preprocessing.framing import BandSpectra, CausalFrame, Covariance, Frame, Samples
 from emg2speech.preprocessing.intake import Intake
 from emg2speech.preprocessing.proof import Misfit
 from emg2speech.preprocessing.results import Filtered, Preprocessed
@@ -19,6 +20,7 @@ __all__ = [
     "CausalFrame",
     "Covariance",
     "Drift",
+    "EchoDifferences",
     "EchoProfiles",
     "Envelopes",
     "Feed",

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from emg2speech import mel
 from emg2speech.arrays import Float32, Float64, Floats
-from emg2speech.dsp import Interpolator, chirp, echo_profiles, interpolate
+from emg2speech.dsp import Interpolator, interpolate
 from emg2speech.mel import SAMPLES_PER_FRAME
 from emg2speech.parallel import ONE_CORE, Cores
 from emg2speech.preprocessing.step import Step
@@ -215,44 +215,3 @@ class BandSpectra(_Windows, frozen=True, kw_only=True, tag="band_spectra"):
         parts = (windows @ waves).reshape(*windows.shape[:2], self.bands, -1)
         powers: Floats = np.einsum("fcbp,fcbp->fcb", parts, parts) * (self.bands / count / size)
         return powers
-
-
-class EchoProfiles(Framing, frozen=True, kw_only=True, tag="echo_profiles"):
-    """For each microphone and each speaker's band, how the echoes changed since the last chirp."""
-
-    finds_its_start = True
-    hears_muscles = False
-    bands_hz: tuple[tuple[Positive, Positive], ...] = ((18_000.0, 28_000.0), (29_000.0, 39_000.0))
-    period: Annotated[int, msgspec.Meta(ge=16, le=10_000)] = 500  # Samples in a chirp.
-    bins: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 80
-
-    def check(self, rate_hz: float) -> None:
-        if not self.bands_hz or max(map(max, self.bands_hz)) >= rate_hz / 2 or self.bins > self.period:
-            raise ValueError("echo profiles need bands below half the sample rate, and no more bins than the period")
-
-    def frame_shape(self, channels: int) -> tuple[int, ...]:
-        return channels * len(self.bands_hz), self.bins
-
-    def frame_rate_hz(self, rate_hz: float) -> float:
-        return rate_hz / self.period
-
-    def shortest_seconds(self, rate_hz: float) -> float:
-        return 4 * self.period / rate_hz
-
-    def carrier(self, samples: int, rate_hz: float) -> Float64:
-        period: Float64 = np.sum([chirp(band, self.period, rate_hz) for band in self.bands_hz], axis=0)
-        return np.resize(period, (samples, 1))
-
-    def ready_made(self, array: NDArray[Any], channels: int) -> NDArray[Any] | None:
-        """Profiles come as (frames, paths, bins) or (frames, paths x bins)."""
-        shape = self.frame_shape(channels)
-        if array.shape[1:] == shape:
-            array = array.reshape(len(array), math.prod(shape))
-        return array if math.prod(shape) in array.shape and channels not in array.shape[1:] else None
-
-    def channels_behind(self, columns: int) -> int:
-        microphones, rest = divmod(columns, math.prod(self.frame_shape(1)))
-        return columns if rest else microphones
-
-    def __call__(self, signal: Floats, rate_hz: float, cores: Cores = ONE_CORE) -> Float32:
-        return np.diff(echo_profiles(signal, self.bands_hz, self.period, self.bins, rate_hz, cores), axis=0)

@@ -9,9 +9,10 @@ import numpy as np
 from emg2speech.arrays import Float32, Float64, Floats
 from emg2speech.dsp import Design, band_pass, butterworth, notch
 from emg2speech.parallel import ONE_CORE, Cores
+from emg2speech.preprocessing.echoes import EchoDifferences, EchoProfiles
 from emg2speech.preprocessing.envelopes import Envelopes
 from emg2speech.preprocessing.fingerprint import Fingerprint
-from emg2speech.preprocessing.framing import BandSpectra, CausalFrame, Covariance, EchoProfiles, Frame, Framing, Samples
+from emg2speech.preprocessing.framing import BandSpectra, CausalFrame, Covariance, Frame, Framing, Samples
 from emg2speech.preprocessing.scaling import Log, RunningNorm, SoftClip, UnitPower, ZeroChannels, ZScore
 from emg2speech.preprocessing.step import Step
 from emg2speech.storage import Count, Index, Positive, Schema
@@ -82,7 +83,7 @@ class BandPass(Step, frozen=True, kw_only=True, tag="band_pass"):
 
 
 Filter = Reference | Notch | HighPass | BandPass
-_Framing = Frame | CausalFrame | Samples | Covariance | BandSpectra | Envelopes | EchoProfiles
+_Framing = Frame | CausalFrame | Samples | Covariance | BandSpectra | Envelopes | EchoDifferences | EchoProfiles
 Feature = _Framing | ZeroChannels | SoftClip | Log | ZScore | RunningNorm | UnitPower
 
 

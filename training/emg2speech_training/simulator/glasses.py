@@ -6,11 +6,11 @@ import soxr
 from emg2speech import Audio
 from emg2speech.arrays import Float64
 from emg2speech.dsp import chirp
-from emg2speech.preprocessing import EchoProfiles
+from emg2speech.preprocessing import EchoDifferences
 from emg2speech_training.simulator.articulators import NAMES
 
 RATE_HZ = 100_000
-_SONAR = EchoProfiles()
+_SONAR = EchoDifferences()
 CHIRPS_HZ = RATE_HZ / _SONAR.period
 _METRES_A_SAMPLE = 343 / RATE_HZ
 _TRAVEL_METRES = 0.003  # How much a path lengthens when its articulator moves fully.
@@ -18,9 +18,10 @@ _SLIP_METRES = 0.0003  # The glasses never sit quite the same.
 _NOISE = 1e-3
 
 # One patch of skin for each articulator: (microphones, speakers, patches). Crossing the face is further and fainter.
+# All lie within the 19 cm past the direct path that a model reads.
 _face = np.random.default_rng(0)
 _ACROSS = 1 - np.eye(2)[:, :, None]
-_PATCH_METRES = np.linspace(0.21, 0.04, len(NAMES)) + 0.025 * _ACROSS + _face.uniform(-0.01, 0.01, (2, 2, len(NAMES)))
+_PATCH_METRES = np.linspace(0.15, 0.02, len(NAMES)) + 0.025 * _ACROSS + _face.uniform(-0.01, 0.01, (2, 2, len(NAMES)))
 _PATCH_GAINS = 0.08 * (1 - 0.3 * _ACROSS) * _face.uniform(0.3, 1, _PATCH_METRES.shape)
 
 
