@@ -3,7 +3,7 @@
 from emg2speech.bundles.bundle import DEMO, Bundle, sha256
 from emg2speech.bundles.description import describe, describe_input
 from emg2speech.bundles.heads import SILENCE, Head, head_columns, numbered
-from emg2speech.bundles.hub import HUB_PREFIX
+from emg2speech.bundles.hub import HUB_PREFIX, HubName, hub_client
 from emg2speech.bundles.latency import latency_seconds, stream_obstacle
 from emg2speech.bundles.manifest import (
     FORMAT_VERSION,
@@ -45,6 +45,7 @@ __all__ = [
     "GriffinLim",
     "Head",
     "HostVariant",
+    "HubName",
     "Lexicon",
     "Manifest",
     "Output",
@@ -63,6 +64,7 @@ __all__ = [
     "describe",
     "describe_input",
     "head_columns",
+    "hub_client",
     "latency_seconds",
     "numbered",
     "sha256",
