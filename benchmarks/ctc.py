@@ -14,9 +14,7 @@ from benchmarks import subjects
 from benchmarks.timing import median_seconds, print_table
 from emg2speech import Recognizer, Synthesizer
 from emg2speech.bundles import Head, numbered
-from emg2speech.dsp import chirp
-from emg2speech.dsp.sonar import find_start
-from emg2speech.preprocessing import Covariance, EchoProfiles, InputSpec, Preprocessing, ZScore
+from emg2speech.preprocessing import Covariance, EchoDifferences, InputSpec, Preprocessing, ZScore
 from emg2speech.preprocessing.scaling import UnitPower
 from emg2speech.preprocessing.steps import BandPass, Reference
 from emg2speech_engines.graph import usable_cores
@@ -28,9 +26,12 @@ from emg2speech_export.torch_graph import reference
 from emg2speech_training.simulator import articulators, electrode_array, glasses
 
 _BAND = signal.butter(3, (80, 1000), "bandpass", fs=5000, output="sos")
-_SONAR = EchoProfiles()
-_SONAR_BANDS = [signal.butter(4, band, "bandpass", fs=glasses.RATE_HZ, output="sos") for band in _SONAR.bands_hz]
-_CHIRPS = [chirp(band, _SONAR.period, glasses.RATE_HZ) for band in _SONAR.bands_hz]
+_SONAR = EchoDifferences()
+_SONAR_BANDS = [
+    signal.butter(5, (low - 500, high + 500), "bandpass", fs=glasses.RATE_HZ, output="sos")
+    for low, high in _SONAR.bands_hz
+]
+_CHIRPS = _SONAR.played(glasses.RATE_HZ)
 
 
 def unit_model():
@@ -75,14 +76,18 @@ def plain_units(model, raw):
 
 
 def plain_text(model, raw):
-    start = find_start(raw, _SONAR.bands_hz, _SONAR.period, glasses.RATE_HZ)
     period = _SONAR.period
-    paths = []
-    for microphone in raw.T:
-        for band, sweep in zip(_SONAR_BANDS, _CHIRPS, strict=True):
-            delays = signal.oaconvolve(signal.sosfiltfilt(band, microphone)[start:], sweep[::-1], "valid")
-            paths.append(delays[: len(delays) // period * period].reshape(-1, period)[:, : _SONAR.bins])
-    changes = np.diff(np.stack(paths, axis=1), axis=0).astype(np.float32)
+    paths = np.concatenate([signal.sosfilt(band, raw.T) for band in _SONAR_BANDS])
+    backwards = _CHIRPS.repeat(raw.shape[1], axis=0)[:, ::-1]
+
+    def frames_from(start):
+        count = (paths.shape[1] - start) // period
+        return paths[:, start : start + count * period].reshape(len(paths), count, period)
+
+    steady = np.fft.irfft(np.fft.rfft(frames_from(0).mean(axis=1)) * np.fft.rfft(backwards))
+    start = (np.abs(steady).sum(axis=0).argmax() + 1 + period // 2) % period
+    profiles = signal.fftconvolve(frames_from(start), backwards[:, None], axes=2)[:, :, period - 1 + _SONAR.first_bin :]
+    changes = np.diff(np.abs(profiles[:, :, : _SONAR.bins]), axis=1).swapaxes(0, 1).astype(np.float32)
     return " ".join(map(str, greedy(reference(model, changes / np.sqrt(np.square(changes).mean())))))
 
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 import pickle
+import re
 import sys
 from itertools import pairwise
 from types import SimpleNamespace
@@ -19,7 +20,8 @@ WIDTH = 32
 
 def write_all(folder):
     torch.manual_seed(0)
-    for name, write in {"gaddy": gaddy, "tds": tds, "tacotron2": tacotron, "hifigan-v1": hifigan}.items():
+    writers = {"gaddy": gaddy, "tds": tds, "tacotron2": tacotron, "hifigan-v1": hifigan, "waveglow": waveglow}
+    for name, write in writers.items():
         (folder / name).mkdir()
         write(folder / name)
 
@@ -134,10 +136,54 @@ def hifigan(folder):
         "resblock_kernel_sizes": [3, 7, 11],
         "resblock_dilation_sizes": [[1, 3, 5]] * 3,
     }
-    state = HifiGan(HifiGanConfig(**sizes)).state_dict()
-    for name in [name for name in state if name.endswith(".weight")]:
+    state = with_weight_norm(HifiGan(HifiGanConfig(**sizes)).state_dict(), r".*\.weight")
+    torch.save({"generator": state}, folder / "checkpoint")
+    (folder / "config.json").write_text(json.dumps(sizes | {"sampling_rate": 22050, "fmax": 8000, "batch_size": 16}))
+
+
+def with_weight_norm(state, pattern):
+    for name in [name for name in state if re.fullmatch(pattern, name)]:
         weight = state.pop(name)
         state[f"{name}_g"] = weight.norm(dim=(1, 2), keepdim=True)
         state[f"{name}_v"] = 3 * weight
-    torch.save({"generator": state}, folder / "checkpoint")
-    (folder / "config.json").write_text(json.dumps(sizes | {"sampling_rate": 22050, "fmax": 8000, "batch_size": 16}))
+    return state
+
+
+def waveglow(folder):
+    layers = {"upsample": nn.ConvTranspose1d(80, 80, 1024, 256)}
+    for flow, width in enumerate((8, 8, 6)):
+        layers[f"convinv.{flow}.conv.weight"] = 0.8 * torch.linalg.qr(torch.randn(width, width))[0][:, :, None]
+        layers[f"WN.{flow}.start"] = nn.Conv1d(width // 2, 8, 1)
+        layers[f"WN.{flow}.cond_layer"] = nn.Conv1d(640, 32, 1)
+        layers[f"WN.{flow}.in_layers"] = nn.ModuleList(nn.Conv1d(8, 16, 3) for _ in range(2))
+        layers[f"WN.{flow}.res_skip_layers"] = nn.ModuleList(nn.Conv1d(8, size, 1) for size in (16, 8))
+        layers[f"WN.{flow}.end"] = nn.Conv1d(8, width, 1)
+    sizes = {"n_mel_channels": 80, "n_flows": 3, "n_group": 8, "n_early_every": 2, "n_early_size": 2}
+    sizes["WN_config"] = {"n_layers": 2, "n_channels": 8, "kernel_size": 3}
+    state = with_weight_norm(state_of(layers), r"WN\.\d\.(?!end).*\.weight")
+    torch.save({"hparams": sizes, "model_dict": state}, folder / "waveglow.pt")
+
+
+def write_kmeans(path, centres, *, aligned=False):
+    """A MiniBatchKMeans as joblib saves it. From its version 1.2, each array is `aligned`."""
+    estimator = type("MiniBatchKMeans", (), {"__module__": "sklearn.cluster._kmeans"})
+    wrapper = type("NumpyArrayWrapper", (), {"__module__": "joblib.numpy_pickle"})
+
+    class Pickler(pickle._Pickler):
+        def save(self, value, save_persistent_id=True):
+            if not isinstance(value, np.ndarray):
+                return super().save(value)
+            about = wrapper()
+            vars(about).update(subclass=np.ndarray, shape=value.shape, order="C", dtype=value.dtype, allow_mmap=True)
+            vars(about).update({"numpy_array_alignment_bytes": 16} if aligned else {})
+            super().save(about)
+            self.framer.commit_frame(force=True)
+            return file.write((b"\2\xff\xff" if aligned else b"") + value.tobytes())
+
+        def save_global(self, value, name=None):
+            self.write(pickle.GLOBAL + f"{value.__module__}\n{value.__name__}\n".encode())
+
+    model = estimator()
+    vars(model).update(counts_=np.ones(len(centres)), cluster_centers_=centres, inertia_=np.float64(1))
+    with path.open("wb") as file:
+        Pickler(file, 4).dump(model)

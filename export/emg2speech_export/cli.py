@@ -21,11 +21,14 @@ if TYPE_CHECKING:
 @click.option("-o", "--output", type=PATH, metavar="BUNDLE", help="The folder to write.")
 @click.option("--module", metavar="FILE:FACTORY", help="Your own model's class, as in model:Samba. This runs its code.")
 @click.option(
-    "--vocoder", type=PATH, help="HiFi-GAN or a light vocoder: a file or hf://owner/name.  [default: Griffin-Lim]"
+    "--vocoder",
+    type=PATH,
+    help="HiFi-GAN, WaveGlow or a light vocoder: a file or hf://owner/name.  [default: Griffin-Lim]",
 )
 @click.option("--unit-decoder", type=PATH, help="For a unit model: Tacotron 2, or from emg2speech-train decoder.")
 @language_options
 @click.option("--phones", type=PATH, help="The names of the phone head's outputs, which a bare state dict lacks.")
+@click.option("--framing", type=click.Choice(["general", "als"]), help="Which of Gowda's two models a state dict is.")
 @click.option("--normalizers", type=PATH, help="Gaddy's normalizers.pkl.  [default: beside the checkpoint]")
 @click.option("--config", type=PATH, metavar="TOML", help="The input and its preprocessing, and a module's settings.")
 @click.option("--calibrate", type=PATH, metavar="RECORDING", help="Take this as typical of the training signals.")
@@ -85,8 +88,10 @@ def main(
         checkpoint = _checkpoint(source, files)
         vocabulary = language_from(files, is_word_model=checkpoint.encoder.config.family == "phone-net")
         write_bundle(checkpoint, vocoder, output, decoder=decoder, vocabulary=vocabulary, ladder=ladder, log=log)
-    elif ladder or output != source:
-        add_engines(Bundle.open(source), output, ladder, log=log)
+    else:
+        bundle = Bundle.open(source)
+        if ladder or output != source:
+            add_engines(bundle, output, ladder, log=log)
     if label:
         add_label(output, label)
     if not module:  # That has made its own report.
@@ -124,13 +129,20 @@ def _export_module(
     )
 
 
-def _checkpoint(path: Path, files: dict[str, Path | None]) -> "Checkpoint | CtcCheckpoint":
+def _checkpoint(path: Path, files: dict[str, Any]) -> "Checkpoint | CtcCheckpoint":
     from emg2speech.bundles import describe_input
     from emg2speech.recordings import Recording
-    from emg2speech_export.checkpoints import settings
+    from emg2speech_export.checkpoints import gowda, settings
     from emg2speech_export.checkpoints.recognize import load_encoder
 
-    checkpoint, assumed = load_encoder(path, files["normalizers"])
+    framing = files["framing"]
+    if files["config"] and settings.sets_features(files["config"]):
+        if framing:
+            raise click.ClickException("--framing and the features in --config are two ways to cut frames. Drop one.")
+        framing = gowda.ANY_FRAMING
+    checkpoint, assumed = load_encoder(path, files["normalizers"], framing=framing)
+    if files["framing"] and not (assumed and checkpoint.encoder.config.family == "tds"):
+        raise click.ClickException(f"--framing is for Gowda's state dict, and {path} is not that. Drop it.")
     if files["config"]:
         checkpoint = settings.configured(checkpoint, files["config"])
     if files["calibrate"]:

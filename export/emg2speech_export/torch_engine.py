@@ -29,6 +29,7 @@ def load(
     vocoder: AnyPath | None = None,
     normalizers: AnyPath | None = None,
     unit_decoder: AnyPath | None = None,
+    framing: str | None = None,
     device: str = "cpu",
 ) -> Synthesizer:
     """On "cpu" it is eager fp32. On "cuda" it uses the Triton kernels, fp16 and CUDA graphs."""
@@ -36,7 +37,7 @@ def load(
         raise EngineError(
             f"PyTorch cannot use the device {device!r} here. Use cpu, or cuda with a CUDA build and a GPU."
         )
-    loaded, _ = load_encoder(Path(checkpoint), Path(normalizers) if normalizers else None)
+    loaded, _ = load_encoder(Path(checkpoint), Path(normalizers) if normalizers else None, framing=framing)
     decoder = load_unit_decoder(Path(unit_decoder)) if unit_decoder else None
 
     parts = parts_of(loaded, decoder, load_vocoder(Path(vocoder)) if vocoder else None)

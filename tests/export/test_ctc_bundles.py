@@ -75,12 +75,12 @@ def authors(reference, tmp_path_factory):
     path = reference / "tacotron2/checkpoint.pt"
     out = tmp_path_factory.mktemp("bundles") / "published"
     decoder = tacotron.from_dict(load_dict(path, with_settings_object=True), path, max_steps=40, dropout=0)
-    write_bundle(load_encoder(reference / "tds/model.pt")[0], None, out, decoder=decoder)
+    write_bundle(load_encoder(reference / "tds/model.pt", framing="general")[0], None, out, decoder=decoder)
     return load_pipeline(out, engine="cpu"), decoder
 
 
 def test_tds_equals_the_authors(reference, authors):
-    checkpoint = load_encoder(reference / "tds/model.pt")[0]
+    checkpoint = load_encoder(reference / "tds/model.pt", framing="general")[0]
     expected = np.load(reference / "tds/emg.expected.npz")
     emg = reference / "tds/emg.npy"
     scores = np.hstack([expected["unit_logprobs"], expected["phone_logprobs"]])
@@ -136,16 +136,39 @@ def test_tacotron_with_speakers_dropout_and_a_gate_that_closes(published, tmp_pa
     torch.save({"hparams": settings, "model_dict": weights}, path)
     encoder = published / "tds/model.pt"
     emg = published / "tds/emg.npy"
-    fails(main, encoder, "-o", tmp_path / "out", "--unit-decoder", path, saying="needs its code_dict")
-    shutil.copy(published / "tacotron2/code_dict", tmp_path)
+    export = [encoder, "-o", tmp_path / "out", "--framing", "general", "--unit-decoder", path]
+    fails(main, *export, saying="needs its code_dict")
+    shutil.copy(published / "tacotron2/code_dict", tmp_path / "tacotron_codes.pt")
     assert load_unit_decoder(path).model.reader.config.after == (101,)
-    succeeds(main, encoder, "-o", tmp_path / "out", "--unit-decoder", path)
+    succeeds(main, *export)
     found = Synthesizer(tmp_path / "out").spectrogram(emg)
     assert len(found) == 1
-    np.testing.assert_allclose(found, emg2speech_export.load(encoder, unit_decoder=path).spectrogram(emg), atol=2e-4)
+    expected = emg2speech_export.load(encoder, unit_decoder=path, framing="general").spectrogram(emg)
+    np.testing.assert_allclose(found, expected, atol=2e-4)
     torch.save({"hparams": argparse.Namespace(), "model_dict": {}, "more": print}, path)
     with pytest.raises(CheckpointError, match="could run code"):
         load_unit_decoder(path)
+
+
+def test_textlesslibs_tacotron_needs_no_dictionary_under_its_own_name(published, tmp_path):
+    path = shutil.copy(published / "tacotron2/checkpoint.pt", tmp_path / "hubert_base_ls960_kmeans_100_tacotron.pt")
+    assert load_unit_decoder(path).symbols == {unit: unit + 1 for unit in range(100)}
+
+
+def test_the_user_says_which_of_the_two_models_a_state_dict_is(published, files, tmp_path):
+    export = [published / "tds/model.pt", "-o", tmp_path / "out"]
+    fails(main, *export, saying="--framing als (50 ms every 30 ms)")
+    fails(main, files / "tds.pt", *export[1:], "--framing", "als", saying="is not that")
+    config = tmp_path / "rig.toml"
+    config.write_text("[input]\nmains_hz = 50")
+    fails(main, *export, "--config", config, saying="--framing als")
+    config.write_text("[preprocessing]\nfeatures = [{ step = 'covariance', hop_seconds = 0.01 }]")
+    fails(main, *export, "--config", config, "--framing", "als", saying="Drop one")
+    assert "hop_seconds 0.01" in succeeds(main, *export, "--config", config).output
+    emg = Recording(np.random.default_rng(0).standard_normal((31, 30_044)))
+    for framing, count in (("general", 300), ("als", 199)):
+        checkpoint = load_encoder(export[0], framing=framing)[0]
+        assert len(Feed(emg, checkpoint.input, checkpoint.preprocessing, "m").preprocessed().frames) == count
 
 
 def test_a_decoder_for_other_clusters_is_refused(published, files, tmp_path):
@@ -156,7 +179,8 @@ def test_a_decoder_for_other_clusters_is_refused(published, files, tmp_path):
         (published / "tds/model.pt", files / "decoder.pt", "other clusters"),
         (published / "gaddy/model.pt", files / "decoder.pt", "predicts no units"),
     ):
-        result = run(main, encoder, "-o", tmp_path / "out", "--unit-decoder", decoder)
+        framing = ["--framing", "general"] if encoder.parent.name == "tds" else []
+        result = run(main, encoder, "-o", tmp_path / "out", "--unit-decoder", decoder, *framing)
         assert (result.exit_code, message in result.output, (tmp_path / "out").exists()) == (1, True, False)
 
 
@@ -203,7 +227,7 @@ def test_a_recogniser_searches_the_phone_head(voice, files, monkeypatch):
 
 def test_a_state_dicts_phones_must_be_named(published, files, tmp_path):
     arguments = [published / "tds/model.pt", "-o", tmp_path / "out", "--lexicon", files / "words.dict"]
-    arguments += ["--language-model", files / "words.arpa"]
+    arguments += ["--framing", "general", "--language-model", files / "words.arpa"]
     assert "with --phones" in run(main, *arguments).output
     (tmp_path / "tokens.txt").write_text(
         "\n".join(["<eps> 0", "SIL 1", "M 2", *(f"P{i} 3" for i in range(38)), "#0 41"])

@@ -11,11 +11,20 @@ from scipy import signal
 from emg2speech import Recording, RecordingError
 from emg2speech.dsp import band_pass, echo_profiles, filter_zero_phase
 from emg2speech.dsp.sonar import find_start
-from emg2speech.preprocessing import BandSpectra, Covariance, EchoProfiles, Feed, InputSpec, Preprocessing, ZScore
+from emg2speech.preprocessing import (
+    BandSpectra,
+    Covariance,
+    EchoDifferences,
+    EchoProfiles,
+    Feed,
+    InputSpec,
+    Preprocessing,
+    ZScore,
+)
 from emg2speech.preprocessing.scaling import Log, RunningNorm, UnitPower
 from emg2speech.preprocessing.steps import BandPass, Reference
 from emg2speech.runners import greedy, spread
-from emg2speech_training.simulator import glasses
+from emg2speech_training.simulator import articulators, glasses
 
 SONAR = InputSpec(channels=2, sample_rate_hz=100_000), Preprocessing(filters=(), features=(EchoProfiles(), UnitPower()))
 BANDS = EchoProfiles().bands_hz
@@ -106,10 +115,85 @@ def test_only_what_moves_is_left_and_ready_made_profiles_give_the_same():
         Feed(Recording(made, sample_rate=83), *SONAR, "m").preprocessed()
 
 
-def test_sound_without_chirps_is_refused():
+def sonispeech_profiles(sound, chirps):
+    """(speakers, microphones, frames, 500) and the first frame's start, by the data set's published method."""
+    bands = [signal.butter(5, band, "bandpass", fs=100_000) for band in ((17_500, 28_500), (28_500, 39_500))]
+    filtered = [[signal.lfilter(*band, microphone) for microphone in sound.T] for band in bands]
+
+    def correlated(pieces):
+        return np.array(
+            [
+                [[signal.correlate(piece, chirp)[499:] for piece in pieces(path)] for path in paths]
+                for paths, chirp in zip(filtered, chirps, strict=True)
+            ]
+        )
+
+    whole = correlated(lambda path: [path[: len(path) // 500 * 500]])
+    start = (np.abs(whole).reshape(-1, 500).mean(axis=0).argmax() + 250) % 500
+    return correlated(lambda path: path[start : start + (len(path) - start) // 500 * 500].reshape(-1, 500)), start
+
+
+def glasses_sound():
+    seconds = np.arange(150)[:, None] / 200
+    positions = 0.5 + 0.5 * np.sin(seconds * np.linspace(15, 45, len(articulators.NAMES)))
+    return glasses.record(positions, None, np.random.default_rng(0))
+
+
+def differences(samples, **fields):
+    steps = Preprocessing(filters=(), features=(EchoDifferences(**fields),))
+    steps.check(SONAR[0])
+    return Feed(Recording(samples), SONAR[0], steps, "m").preprocessed().frames
+
+
+@pytest.mark.parametrize("late", [0, 190, 333])
+def test_echo_differences_are_sonispeechs_whatever_the_speakers_play(late):
+    sound = glasses_sound()[late:]
+    chirps = 0.5 * signal.hilbert(EchoDifferences().played(100_000)).imag
+    profiles = sonispeech_profiles(sound, chirps)[0]
+    expected = np.diff(np.abs(profiles[..., 226:306]), axis=2).reshape(4, -1, 80).swapaxes(0, 1)
+    found = differences(sound, chirps=tuple(map(tuple, chirps.tolist())))
+    # We leave out a first frame that the filter has had no time to settle on.
+    assert len(expected) - len(found) in (0, 1)
+    np.testing.assert_allclose(found, expected[-len(found) :], atol=1e-4)
+    assert found.std() > 0.01
+
+
+@given(st.integers(0, 74_000), st.sampled_from([120, 700, 5000]))
+def test_a_lost_packet_gives_zeros_and_no_leap(start, length):
+    sound = glasses_sound()
+    whole = differences(sound)
+    sound[start : start + length] = 0
+    found = differences(sound)
+    kept = found.any(axis=(1, 2))
+    assert np.count_nonzero(~kept) <= length // 500 + 4
+    np.testing.assert_allclose(found[kept], whole[kept], atol=1e-3)
+
+
+def test_profiles_that_other_code_saved_are_read_in_each_layout():
+    sound = glasses_sound()
+    sound[:3000] = 0
+    profiles = sonispeech_profiles(sound, EchoDifferences().played(100_000))[0]
+    changes = np.diff(np.abs(profiles), axis=2)
+    by_path = changes.reshape(4, -1, 500)
+    cropped = by_path[:, :, 226:306]
+    expected = differences(sound)
+    assert np.abs(cropped).max() > 10 * np.abs(expected).max()
+    stacked = by_path.mT.reshape(2000, -1)
+    for form in (profiles, changes, stacked, stacked.T, cropped, cropped.mT, cropped.swapaxes(0, 1)):
+        found = differences(form)
+        np.testing.assert_allclose(found[-130:], expected[-130:], atol=1e-4)
+        assert np.abs(found).max() < 2 * np.abs(expected).max()
+    np.testing.assert_array_equal(differences(expected.reshape(-1, 320)), expected)
+    cropped[0, 50, 0] = np.nan
+    with pytest.raises(RecordingError, match="NaN"):
+        differences(cropped)
+
+
+@pytest.mark.parametrize("step", [EchoProfiles(), EchoDifferences()])
+def test_sound_without_chirps_is_refused(step):
     hiss = Recording(np.random.default_rng(0).standard_normal((50_000, 2)), name="hiss.wav")
     with pytest.raises(RecordingError, match=r"hiss\.wav: No chirps"):
-        Feed(hiss, *SONAR, "m").preprocessed()
+        Feed(hiss, SONAR[0], Preprocessing(filters=(), features=(step,)), "m").preprocessed()
 
 
 @given(st.lists(st.integers(0, 3), min_size=1))

@@ -10,7 +10,7 @@ import torch
 
 from emg2speech import Recognizer, Synthesizer, cli
 from emg2speech.bundles import Bundle
-from emg2speech.preprocessing import EchoProfiles
+from emg2speech.preprocessing import EchoDifferences
 from emg2speech.recordings import Recording
 from emg2speech_export import cli as export
 from emg2speech_export.checkpoints.recognize import load_encoder
@@ -18,7 +18,6 @@ from emg2speech_training import trainer
 from emg2speech_training.cli import main
 from emg2speech_training.corpora.detect import open_corpus
 from emg2speech_training.ctc.losses import consistency, unit_to_phone_table
-from emg2speech_training.ctc.spelling import PHONES, phones_of
 from emg2speech_training.recipes import load_recipe
 from tests.support import fails, succeeds
 
@@ -34,7 +33,7 @@ dropout = 0
 speech_model = "facebook/wav2vec2-base-960h"
 count = 20
 """
-RESNET = 'base = "sonispeech-small"\nepochs = 100\njoin = 2\npieces = 30\n[model]\nblocks = [1, 1, 1, 2]'
+RESNET = 'base = "sonispeech-small"\nepochs = 150\njoin = 2\npieces = 30\n[model]\nblocks = [1, 1, 1, 2]'
 TARGET = ["--target", "rtx4090"]
 
 
@@ -80,7 +79,7 @@ def test_echoes_give_text(tmp_path):
     assert capabilities(bundle) == {89}
     sound = tmp_path / "corpus/00001.wav"
     text = succeeds(cli.main, "transcribe", sound, "--model", bundle).stdout.strip()
-    profiles = EchoProfiles()(Recording.load(sound).samples.astype(float), 100_000)
+    profiles = EchoDifferences()(Recording.load(sound).samples.astype(float), 100_000)
     np.save(tmp_path / "profiles.npy", profiles.reshape(-1, 320))
     assert Recognizer(bundle).transcribe(tmp_path / "profiles.npy") == text != ""
     assert {row.mode for row in open_corpus(tmp_path / "corpus").utterances} == {"voiced", "silent"}
@@ -142,8 +141,3 @@ def test_the_table_finds_each_units_phone_without_timings():
     units = (20 * torch.eye(25)[[4, 4]]).log_softmax(1)
     phones = (20 * torch.eye(9)).log_softmax(1)
     assert consistency(units, phones[[1, 8]], table) < 0.5 < 2 < consistency(units, phones[[2, 8]], table)
-
-
-def test_phones_come_from_the_dictionary():
-    assert [PHONES[index] for index in phones_of("Hi, I'm")] == ["sil", "HH", "AY", "AY", "M", "sil"]
-    assert (len(PHONES), len(phones_of("hi qzxv"))) == (40, 0)

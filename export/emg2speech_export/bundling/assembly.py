@@ -18,7 +18,7 @@ from emg2speech_engines.graph import INPUT
 from emg2speech_engines.tensorrt.ladder import Ladder
 from emg2speech_export.bundling.drafts import drafting
 from emg2speech_export.bundling.parts import Decoder, Parts, Vocoder, parts_of
-from emg2speech_export.bundling.stages import Part
+from emg2speech_export.bundling.stages import CHECK_FRAMES, Part
 from emg2speech_export.bundling.targets import with_engines
 from emg2speech_export.bundling.validation import validate
 from emg2speech_export.checkpoints.own import Checkpoint, CtcCheckpoint
@@ -124,7 +124,8 @@ def _run_checks(parts: Parts) -> tuple[tuple[Stage, ...], dict[str, Float32]]:
             stages.append(part)
             continue
         name = part.stage.name
-        if index == 1:  # An encoder's own mel is the best input for its vocoder.
+        # An encoder's own mel is the best input for its vocoder, unless that is too slow for so much.
+        if index == 1 and part.check_frames == CHECK_FRAMES:
             frames = arrays[stages[0].name]
         else:
             frames = part.synthetic(part.check_frames)

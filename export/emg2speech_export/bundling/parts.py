@@ -16,6 +16,7 @@ from emg2speech_export import synthetic
 from emg2speech_export.bundling.stages import Label, Part, on_host, stateful, whole, windowed
 from emg2speech_export.bundling.tracing import trace_decoder
 from emg2speech_export.bundling.word_encoder import word_encoder
+from emg2speech_export.checkpoints.kmeans import has_published_units
 from emg2speech_export.checkpoints.own import Checkpoint, CtcCheckpoint, DecoderCheckpoint
 from emg2speech_export.checkpoints.tacotron import UnitTacotron
 from emg2speech_export.errors import ExportError
@@ -24,8 +25,9 @@ from emg2speech_export.models.hifigan import HifiGan
 from emg2speech_export.models.light_vocoder import LightVocoder
 from emg2speech_export.models.phone_net import PhoneNet
 from emg2speech_export.models.tds import Tds
+from emg2speech_export.models.waveglow import MOST_FRAMES, WaveGlow
 
-Vocoder = HifiGan | LightVocoder | None
+Vocoder = HifiGan | LightVocoder | WaveGlow | None
 Decoder = DecoderCheckpoint | UnitTacotron | None
 Parts = list[Part | Stage]  # A bare stage runs on the host.
 
@@ -75,6 +77,10 @@ def vocoder_part(vocoder: Vocoder, *, causal: bool) -> Part | Stage:
         # Its phases need every bit, and it is too small to gain from fp16.
         portable = Portable(file="vocoder.onnx", allows_fp16=False)
         return Part.of(stateful(replace(label, description="light"), vocoder, source, portable), vocoder, source)
+    if isinstance(vocoder, WaveGlow):
+        entire = whole(replace(label, description="WaveGlow"), max_frames=MOST_FRAMES)
+        # A frame takes two billion operations, so the checks are short.
+        return replace(Part.of(entire, vocoder, source), lengths=(1, 2, 3, 21), check_frames=12)
     stage = windowed(
         label,
         vocoder.context_frames,
@@ -136,10 +142,10 @@ def _unit_decoder(saved: DecoderCheckpoint, encoder: CtcCheckpoint) -> Parts:
 def _tacotron(saved: UnitTacotron, encoder: CtcCheckpoint) -> Parts:
     count = len(encoder.heads[0].symbols)
     known = max(saved.symbols, default=0) + 1
-    if encoder.clusters:
+    if not has_published_units(encoder):
         raise ExportError(
             "Tacotron 2 was made for the published clusters, and this model has its own. "
-            "Train a decoder for them with: emg2speech-train decoder."
+            "Train a decoder for them with: emg2speech-train decoder. Or train again with the recipe's kmeans."
         )
     if not 0.9 * count <= known <= count:
         raise ExportError(f"That Tacotron 2 was made for {known} clusters, but this model has {count}.")

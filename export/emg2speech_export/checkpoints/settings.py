@@ -46,6 +46,14 @@ def configured(checkpoint: _Checkpoint, path: Path) -> _Checkpoint:
     return replace(checkpoint, input=settings.input, preprocessing=settings.preprocessing)
 
 
+def sets_features(path: Path) -> bool:
+    """Whether a TOML file replaces the framing."""
+    try:
+        return "features" in tomllib.loads(path.read_text("utf-8-sig")).get("preprocessing", {})
+    except (OSError, ValueError, TypeError) as error:
+        raise CheckpointError(f"Cannot use the settings in {path}: {error}.") from error
+
+
 def calibrated(checkpoint: _Checkpoint, recording: Recording) -> _Checkpoint:
     """Take a recording as typical of the training signals."""
     return replace(checkpoint, input=calibrated_spec(checkpoint.input, checkpoint.preprocessing, [recording]))

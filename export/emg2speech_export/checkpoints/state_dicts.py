@@ -12,7 +12,7 @@ from emg2speech_export.checkpoints.weights import load_dict, refuse_unless_fitti
 from emg2speech_export.errors import CheckpointError
 
 # Lightning's, PyTorch's tutorial's, and other usual names for the weights among a checkpoint's other things.
-_WRAPPERS = ("state_dict", "model_state_dict", "model_state", "model", "generator")
+_WRAPPERS = ("state_dict", "model_state_dict", "model_state", "model_dict", "model", "generator")
 # From DataParallel, a LightningModule, and a GAN's.
 _PREFIXES = ("module.", "model.", "generator.")
 _WEIGHT_NORM = {".parametrizations.weight.original0": ".weight_g", ".parametrizations.weight.original1": ".weight_v"}

@@ -1,5 +1,6 @@
-"""The published unit Tacotron 2: a dict of `hparams` and `model_dict`, with its `code_dict` beside it."""
+"""The published unit Tacotron 2: a dict of `hparams` and `model_dict`, with its dictionary of units beside it."""
 
+import re
 from dataclasses import dataclass, fields
 from itertools import islice
 from pathlib import Path
@@ -24,6 +25,8 @@ _RENAMES = {
     r"\.linear_projection": ".frame",
     r"\.gate_layer": ".gate",
 }
+# By textlesslib's checksums, the dictionary of each of these is just its units in order.
+_PUBLISHED = re.compile(r"hubert_base_ls960_kmeans_(50|100|200)_tacotron\.pt")
 _ENDS = {"before": "add_sos", "after": "add_eos"}
 _MEL = {"n_mel_channels": mel.BINS, "sampling_rate": mel.SAMPLE_RATE_HZ, "hop_length": mel.HOP, "n_frames_per_step": 1}
 
@@ -80,7 +83,16 @@ def _weights(state: dict[str, Any], config: TacotronConfig) -> dict[str, Any]:
 
 
 def _read_units(checkpoint: Path) -> list[int]:
+    """The dictionary is plain text, though textlesslib's download names it like a checkpoint."""
+    files = [checkpoint.with_name(name) for name in (f"{checkpoint.stem}_codes.pt", "code_dict")]
+    found = next((file for file in files if file.exists()), None)
+    published = _PUBLISHED.fullmatch(checkpoint.name)
+    if published and found != files[0]:
+        return list(range(int(published[1])))
     try:
-        return [int(unit) for unit in checkpoint.with_name("code_dict").read_text("utf-8-sig").split()]
+        return [int(unit) for unit in (found or files[1]).read_text("utf-8-sig").split()]
     except (OSError, ValueError) as error:
-        raise CheckpointError(f"{checkpoint} needs its code_dict beside it, with one unit a line: {error}.") from error
+        raise CheckpointError(
+            f"{checkpoint} needs its code_dict or {files[0].name} beside it, with one unit a line. "
+            f"For the published HuBERT model, those are 0 to 99 in order. ({error})"
+        ) from error

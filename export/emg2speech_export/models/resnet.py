@@ -11,14 +11,14 @@ from emg2speech_export.models.layers.carry import Carry, Frames
 
 @dataclass(frozen=True, kw_only=True)
 class ResNetConfig:
-    family: Literal["resnet"] = "resnet"
-    rows: int = 4  # A frame is a row of range bins for each path.
-    columns: int = 80
-    widths: tuple[int, ...] = (64, 128, 256, 512)
-    blocks: tuple[int, ...] = (3, 4, 6, 3)
-    groups: int = 32
-    range_stride: int = 2  # Of the stem.
-    outputs: tuple[int, ...] = (1001,)
+    family: Literal["resnet"] = "resnet"  # The kind of network.
+    rows: int = 4  # Of a frame: one for each path from a speaker to a microphone. The corpus decides it.
+    columns: int = 80  # The distances in each row. The preprocessing decides it.
+    widths: tuple[int, ...] = (64, 128, 256, 512)  # The filters at each level. Each level halves the frame rate.
+    blocks: tuple[int, ...] = (3, 4, 6, 3)  # The residual blocks at each level.
+    groups: int = 32  # Of each group norm. It must divide every width.
+    range_stride: int = 2  # The first convolution's stride over the distances.
+    outputs: tuple[int, ...] = (1001,)  # The pieces of text, with CTC's blank. The targets decide it.
 
     def __post_init__(self) -> None:
         check_sizes(self.rows, self.columns, *self.widths, *self.blocks, self.groups, self.range_stride, *self.outputs)

@@ -15,17 +15,16 @@ _ROLLS = (-1, 0, 1)
 
 @dataclass(frozen=True, kw_only=True)
 class TdsConfig:
-    family: Literal["tds"] = "tds"
-    # A frame is a row for each electrode.
-    rows: int = 31
-    columns: int = 31
-    channels: int = 24
-    width: int = 16
-    blocks: int = 4
-    kernel: int = 14
-    bottleneck: int = 512
-    outputs: tuple[int, ...] = (101, 41)  # Of each head, with its blank.
-    dropout: float = 0.0
+    family: Literal["tds"] = "tds"  # The kind of network.
+    rows: int = 31  # Of a frame: one for each electrode. The corpus decides it.
+    columns: int = 31  # The features in each row. The preprocessing decides it.
+    channels: int = 24  # Of each block's convolution over time.
+    width: int = 16  # The features in each channel. A block has channels x width of them.
+    blocks: int = 4  # How many blocks, each a convolution and an MLP.
+    kernel: int = 14  # The frames that one convolution reads: the present one and those before it.
+    bottleneck: int = 512  # The features that the two heads read.
+    outputs: tuple[int, ...] = (101, 41)  # The units and the phones, each with CTC's blank. The targets decide them.
+    dropout: float = 0.0  # The share of each MLP's output that training drops.
 
     def __post_init__(self) -> None:
         check_sizes(self.rows, self.columns, self.channels, self.width, self.blocks, self.kernel - 1, self.bottleneck)

@@ -143,6 +143,12 @@ class Preprocessing(Schema, frozen=True, kw_only=True):
     def framing(self) -> Framing:
         return next(step for step in self.features if isinstance(step, Framing))
 
+    def with_framing(self, **changes: object) -> "Preprocessing":
+        """With other values in some fields of its framing."""
+        features = list(self.features)
+        features[self.framing_index] = msgspec.structs.replace(features[self.framing_index], **changes)
+        return msgspec.structs.replace(self, features=tuple(features))
+
     @property
     def reference(self) -> Reference | None:
         return next((step for step in self.filters if isinstance(step, Reference)), None)

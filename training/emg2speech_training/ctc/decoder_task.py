@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from emg2speech import mel
 from emg2speech.arrays import Float32, Indices
 from emg2speech.runners import spread
+from emg2speech_export.checkpoints.gowda import ANY_FRAMING
 from emg2speech_export.checkpoints.own import CtcCheckpoint, DecoderCheckpoint
 from emg2speech_export.checkpoints.recognize import load_encoder
 from emg2speech_export.models.layers.carry import Carry, Frames
@@ -74,7 +75,7 @@ class DecoderTask:
     def __init__(
         self, corpus: Corpus, recipe: DecoderRecipe, encoder: Path | None, run: Path, saved: dict[str, Any] | None
     ) -> None:
-        source = encoder and load_encoder(encoder)[0]
+        source = encoder and load_encoder(encoder, framing=ANY_FRAMING)[0]
         if not encoder or not isinstance(source, CtcCheckpoint) or not source.clusters:
             raise TrainingError("A unit decoder needs --encoder: a unit model that made its own clusters.")
         # The encoder's run has spoken these texts already.

@@ -39,7 +39,7 @@ class Inputs:
         try:
             self.preprocessing.check(self.spec)
             if preprocessing.framing.keeps_samples:
-                raise ValueError("a CTC encoder reads covariance, band_spectra or echo_profiles")
+                raise ValueError("a CTC encoder reads covariance, band_spectra or echo_differences")
         except ValueError as error:
             raise TrainingError(f"The recipe's preprocessing does not fit {corpus.folder}: {error}.") from error
         framing = preprocessing.framing

@@ -22,6 +22,7 @@ from emg2speech_training.simulator.narrator import Narrator
 UNIT_RATE_HZ = 50
 _SPEECH_RATE_HZ = 16000
 _MOST_CLUSTERED_FRAMES = 60_000
+_PROVING_TEXTS = 20
 
 
 class Speech:
@@ -51,6 +52,16 @@ class Speech:
             raise CorpusError(f"There is too little text for {self._clusters.count} clusters.")
         centres: Float32 = vq.kmeans2(frames, self._clusters.count, 20, minit="++", rng=rng)[0]
         return centres
+
+    def require_fit(self, centres: Float32, texts: Sequence[str], name: str) -> None:
+        """Centres from this speech model lie nearer to its frames than the frames' own mean does."""
+        frames = np.concatenate([self.read(text, "features") for text in texts[:_PROVING_TEXTS]], dtype=np.float32)
+        same_width = frames.shape[1] == centres.shape[1]
+        if not same_width or np.square(vq.vq(frames, centres)[1]).mean() > frames.var(axis=0).sum():
+            raise TrainingError(
+                f"The centres in {name} were not fitted to layer {self._clusters.layer} of "
+                f"{self._clusters.speech_model}. Name their speech_model and layer in the recipe's [clusters]."
+            )
 
     def units(self, text: str, centres: Float32) -> tuple[Indices, Indices]:
         """Without repeats, and how many frames each lasted."""

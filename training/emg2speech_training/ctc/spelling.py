@@ -1,51 +1,63 @@
-"""A text as phones, by the CMU Pronouncing Dictionary, or as SentencePiece's pieces."""
+"""An English text as phones. Every word gets some: from the CMU Pronouncing Dictionary, or else by eSpeak's rules."""
 
-import io
-from collections.abc import Sequence
+import re
+import unicodedata
+from functools import cache
 
 import numpy as np
-import sentencepiece
+from piper.phonemize_espeak import EspeakPhonemizer
 
 from emg2speech.arrays import Indices
 from emg2speech.bundles import SILENCE
 from emg2speech.runtime import words_of
 from emg2speech_export.language.dictionaries import PHONES, english
-from emg2speech_training.errors import CorpusError
+
+# How eSpeak's American voice writes each phone.
+_ESPEAK_SOUNDS = (
+    "AA=ɑ,ɒ,a AE=æ AH=ʌ,ə,ɐ AO=ɔ,oː AW=aʊ AY=aɪ CH=tʃ DH=ð EH=ɛ ER=ɚ,ɜ EY=eɪ,e G=ɡ HH=h IH=ɪ,ᵻ IY=i JH=dʒ K=k,x "
+    "NG=ŋ OW=oʊ,o OY=ɔɪ R=ɹ,r SH=ʃ T=t,ɾ,ʔ TH=θ UH=ʊ UW=u Y=j ZH=ʒ B=b D=d F=f L=l,ɬ M=m N=n P=p S=s V=v W=w Z=z"
+)
+_PHONE_OF = {sound: pair.split("=")[0] for pair in _ESPEAK_SOUNDS.split() for sound in pair.split("=")[1].split(",")}
+_SOUND = re.compile("|".join(sorted(_PHONE_OF, key=len, reverse=True)))
+# The dictionary has these as they stand, but in a sentence they are nearly always contractions.
+_CONTRACTIONS = {"im": "i'm", "id": "i'd"}
 
 
-def phones_of(text: str) -> Indices:
-    """Between two silences. Empty if the dictionary lacks a word."""
-    spellings = [english().get(word) or english().get(word.strip("'")) for word in words_of(text)]
-    phones = [phone.rstrip("012") for ways in filter(None, spellings) for phone in ways[0]]
-    return np.array([*map(PHONES.index, [SILENCE, *phones, SILENCE])] if all(spellings) else [], np.int64)
+def phones_of(text: str, language: str = "en") -> Indices:
+    """Between two silences. Empty if the text is in another language or script, which these phones cannot spell."""
+    if not language.casefold().startswith("en") or any(_is_foreign(character) for character in text):
+        return np.empty(0, np.int64)
+    phones = [phone for word in words_of(text) for phone in pronounced(word)]
+    return np.array([*map(PHONES.index, [SILENCE, *phones, SILENCE])], np.int64)
 
 
-class Pieces:
-    def __init__(self, model: bytes) -> None:
-        self.model = model
-        self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
-        pieces = self._processor.id_to_piece([*range(1, self._processor.get_piece_size())])
-        self.symbols = ("", *(piece.replace("▁", " ") for piece in pieces))  # The first stands for what is unknown.
+@cache
+def pronounced(word: str) -> tuple[str, ...]:
+    """A word in lower case. An apostrophe at its edge may be a quotation mark, and one inside it may be left out."""
+    bare = word.replace("'", "")
+    for form in (_CONTRACTIONS.get(word, word), word.strip("'"), _with_apostrophes().get(bare, bare)):
+        if english().get(form):
+            return tuple(phone.rstrip("012") for phone in english()[form][0])
+    return by_rule(word.strip("'"))
 
-    @classmethod
-    def learn(cls, texts: Sequence[str], count: int) -> "Pieces":
-        """A unigram model of at most `count` pieces."""
-        model = io.BytesIO()
-        try:
-            sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=(" ".join(words_of(text)) for text in texts),
-                model_writer=model,
-                vocab_size=count,
-                hard_vocab_limit=False,
-                character_coverage=1.0,
-                bos_id=-1,
-                eos_id=-1,
-                num_threads=1,
-                minloglevel=2,
-            )
-        except RuntimeError as error:
-            raise CorpusError(f"SentencePiece cannot learn {count} pieces from this text: {error}") from error
-        return cls(model.getvalue())
 
-    def __call__(self, text: str) -> Indices:
-        return np.array(self._processor.encode(" ".join(words_of(text))), np.int64)
+def by_rule(word: str) -> tuple[str, ...]:
+    said = "".join(sound for sentence in _espeak().phonemize("en-us", word) for sound in sentence)
+    # The dictionary gives a syllabic consonant a vowel, and lets ER stand for an R that follows it.
+    said = re.sub("(.)\N{COMBINING VERTICAL LINE BELOW}", r"ə\1", said)
+    said = re.sub("(?<=ɚ)ɹ|(?<=ɜː)ɹ", "", said)
+    return tuple(_PHONE_OF[sound] for sound in _SOUND.findall(said))
+
+
+@cache
+def _with_apostrophes() -> dict[str, str]:
+    return {word.replace("'", ""): word for word in english() if "'" in word}
+
+
+@cache
+def _espeak() -> EspeakPhonemizer:
+    return EspeakPhonemizer()
+
+
+def _is_foreign(character: str) -> bool:
+    return character.isalpha() and not unicodedata.name(character, "").startswith(("LATIN", "MODIFIER"))

@@ -1,26 +1,27 @@
 """Teach an encoder the units and phones, or the text, of what is said."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from emg2speech.arrays import Float32, Indices
-from emg2speech.bundles import Clusters, Head, numbered
+from emg2speech.arrays import Float32
+from emg2speech.preprocessing import BandSpectra, Covariance
+from emg2speech_export.checkpoints.gowda import ANY_FRAMING
 from emg2speech_export.checkpoints.own import CtcCheckpoint, ctc_encoder
 from emg2speech_export.checkpoints.recognize import load_encoder
-from emg2speech_export.language.dictionaries import PHONES
 from emg2speech_export.models.resnet import ResNet
 from emg2speech_export.models.tds import Tds, TdsConfig
 from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.sonispeech import SessionCorpus
 from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.ctc.inputs import Inputs
 from emg2speech_training.ctc.losses import Batch, Objective, unit_to_phone_table
-from emg2speech_training.ctc.speech_units import Speech
-from emg2speech_training.ctc.spelling import Pieces, phones_of
+from emg2speech_training.ctc.targets import text_targets, unit_targets
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.loop.task import by_length, hold_out
 from emg2speech_training.recipes import CtcRecipe
@@ -28,16 +29,6 @@ from emg2speech_training.recipes import CtcRecipe
 _LONGEST_JOINED_SECONDS = 15
 _WIDEST_MASK = 0.1  # Of the columns.
 _LONGEST_MASK_SECONDS = 0.05
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Targets:
-    """What a checkpoint stores of them, and what gives each row's labels."""
-
-    heads: tuple[Head, ...]
-    label: Callable[[Utterance], dict[str, Indices]]
-    clusters: Clusters | None = None
-    extras: dict[str, torch.Tensor] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -60,8 +51,10 @@ class CtcTask:
         if saved:
             start = CtcCheckpoint.from_dict(saved, run)
         elif initial:
-            start = _initial(initial)
+            start = _initial(initial, recipe)
         preprocessing = start.preprocessing if start else recipe.preprocessing
+        if isinstance(corpus, SessionCorpus) and not start:
+            preprocessing = corpus.with_its_chirps(preprocessing)
         rows = corpus.training_rows(with_silent=True)
         self._recipe = recipe
         self._inputs = Inputs(corpus, rows, preprocessing, run / "features", start.input if start else None)
@@ -69,9 +62,9 @@ class CtcTask:
         texts = list(dict.fromkeys(row.utterance.text for row in self.training))
         config = start.encoder.config if start else recipe.model
         if isinstance(config, TdsConfig):
-            targets = _unit_targets(corpus, texts, recipe, start, run / "features")
+            targets = unit_targets(corpus, texts, recipe, start, run / "features")
         else:
-            targets = _text_targets(texts, recipe, start)
+            targets = text_targets(texts, recipe, start)
         self._labels = corpus.read_each(rows, targets.label)
 
         spec = self._inputs.spec
@@ -103,7 +96,9 @@ class CtcTask:
             else:
                 rows.append(row)
                 room = int(rng.integers(self._recipe.join))
-        return by_length(rows, frames, rng)
+        size = math.ceil(self._recipe.batch_rows / self._recipe.shards) or len(rows)
+        chunks = (rows[first : first + size] for first in range(0, len(rows), size))
+        return [group for chunk in chunks for group in by_length(chunk, frames, rng)]
 
     def weight(self, item: Row) -> int:
         return 1
@@ -133,36 +128,16 @@ class CtcTask:
                 features.swapaxes(0, axis)[start : start + rng.integers(int(widest) + 1)] = 0
 
 
-def _initial(path: Path) -> CtcCheckpoint:
-    checkpoint, _ = load_encoder(path)
+def _initial(path: Path, recipe: CtcRecipe) -> CtcCheckpoint:
+    """A bare state dict does not say how long its windows were, so it takes the recipe's."""
+    checkpoint, assumed = load_encoder(path, framing=ANY_FRAMING)
     if not isinstance(checkpoint, CtcCheckpoint) or not isinstance(checkpoint.encoder, Tds | ResNet):
         raise TrainingError(f"This recipe trains a TDS encoder or a ResNet, and {path} is neither.")
-    return checkpoint
-
-
-def _unit_targets(
-    corpus: Corpus, texts: Sequence[str], recipe: CtcRecipe, start: CtcCheckpoint | None, cache: Path
-) -> _Targets:
-    if start and bool(corpus.units) == bool(start.clusters):
-        raise TrainingError("The checkpoint and the corpus have different units: only one has the published ones.")
-    clusters = (start.clusters if start else None) or recipe.clusters
-    heads = (Head(name="units", symbols=numbered(clusters.count)), Head(name="phones", symbols=PHONES))
-    if corpus.units:
-        return _Targets(heads=heads, label=lambda row: {"units": corpus.units[row.emg], "phones": phones_of(row.text)})
-    speech = Speech(clusters, cache)
-    centres = start.extras["centres"].numpy() if start else speech.centres(texts)
-    return _Targets(
-        heads=heads,
-        label=lambda row: {"units": speech.units(row.text, centres)[0], "phones": phones_of(row.text)},
-        clusters=clusters,
-        extras={"centres": torch.from_numpy(centres)},
-    )
-
-
-def _text_targets(texts: Sequence[str], recipe: CtcRecipe, start: CtcCheckpoint | None) -> _Targets:
-    pieces = Pieces(start.extras["tokenizer"].numpy().tobytes()) if start else Pieces.learn(texts, recipe.pieces)
-    return _Targets(
-        heads=(Head(name="text", symbols=pieces.symbols),),
-        label=lambda row: {"text": pieces(row.text)},
-        extras={"tokenizer": torch.frombuffer(bytearray(pieces.model), dtype=torch.uint8)},
-    )
+    if not assumed:
+        return checkpoint
+    wanted = recipe.preprocessing.framing
+    if not isinstance(wanted, Covariance | BandSpectra):
+        raise TrainingError(f"{path} is a TDS encoder. Train it with the recipe tds or tds-als.")
+    steps = checkpoint.preprocessing
+    timing = {"window_seconds": wanted.window_seconds, "hop_seconds": wanted.hop_seconds}
+    return replace(checkpoint, preprocessing=steps.with_framing(**timing))

@@ -22,6 +22,7 @@ class SymbolJudge:
     def __init__(self, bundle: Bundle, corpus: Corpus, cache: Path) -> None:
         manifest = bundle.manifest
         self._given = corpus.units
+        self._language = corpus.rig.language
         self._columns = head_columns(manifest.heads)
         self._speech = manifest.clusters and Speech(manifest.clusters, cache)
         self._phones = next((head.symbols for head in manifest.heads if _is_ctc_phones(head)), ())
@@ -36,7 +37,9 @@ class SymbolJudge:
             counts["uer"] = _count(self._speech.units(row.text, self._centres)[0].tolist(), decoded["units"].tolist())
         elif "units" in decoded and row.emg in self._given:
             counts["uer"] = _count(self._given[row.emg].tolist(), decoded["units"].tolist())
-        wanted = [PHONES[index] for index in phones_of(row.text)[1:-1]] if SILENCE in self._phones else []
+        wanted = (
+            [PHONES[index] for index in phones_of(row.text, self._language)[1:-1]] if SILENCE in self._phones else []
+        )
         if wanted:
             found = (self._phones[index] for index in decoded["phones"])
             counts["per"] = _count(wanted, [phone for phone in found if phone != SILENCE])
