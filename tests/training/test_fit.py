@@ -2,14 +2,20 @@ import re
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 import torch
 
 import emg2speech_export
+from emg2speech import Recording
+from emg2speech.preprocessing import Feed
 from emg2speech_export.checkpoints.recognize import load_checkpoint
+from emg2speech_export.models.encoder import Encoder
+from emg2speech_export.torch_graph import reference
 from emg2speech_training import trainer
 from emg2speech_training.cli import main
 from emg2speech_training.corpora.corpus import Corpus, Rig
@@ -17,7 +23,7 @@ from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.loop.resume import saved_run, settings_of
 from emg2speech_training.recipes import load_recipe
-from tests.support import ROOT, fails, small_checkpoint, succeeds
+from tests.support import HELLO, ROOT, fails, small_checkpoint, succeeds
 
 TINY = """epochs = 6
 shards = 2
@@ -83,7 +89,10 @@ def test_a_run_that_stored_only_a_hash_resumes(tmp_path, name, identity):
         if name == "vocoder":
             return settings_of(steps=40, utterances=rows, encoder=encoder, hifigan=None)
         initial = encoder if name == "unit-decoder" else None
-        return settings_of(recipe=load_recipe(name), rig=Rig(sample_rate_hz=600), utterances=rows, initial=initial)
+        recipe = load_recipe(name)
+        if name == "cs-ets":
+            recipe = msgspec.structs.replace(recipe, mel_std="corpus")
+        return settings_of(recipe=recipe, rig=Rig(sample_rate_hz=600), utterances=rows, initial=initial)
 
     torch.save({"training": {"identity": identity, "epochs": 3}}, tmp_path / "last.pt")
     assert saved_run(tmp_path / "last.pt", settings([Utterance(emg="a.npy")]))["training"]["epochs"] == 3
@@ -143,12 +152,38 @@ def test_fine_tuning_starts_from_the_checkpoint(simulated, tmp_path):
     fails(main, "fit", simulated, "-o", tmp_path / "other", "--init", tmp_path / "six.pt", saying="reads 6 channels")
 
 
+def test_several_members_are_trained_tuned_and_spoken_as_their_mean(simulated, tmp_path):
+    recipe = tmp_path / "recipe.toml"
+    recipe.write_text('base = "filter-bank"\nepochs = 2\n[model]\nwidth = 16\nlayers = 1\nmembers = 3')
+    succeeds(main, "fit", simulated, "-o", tmp_path / "first", "--recipe", recipe)
+    # The phone head of every member must follow a corpus with other phones.
+    start = load_checkpoint(tmp_path / "first/best.pt")[0]
+    encoder = Encoder(replace(start.encoder.config, phones=2))
+    replace(start, encoder=encoder, phones=("s", "sil")).save(tmp_path / "start.pt")
+    succeeds(main, "fit", simulated, "-o", tmp_path / "run", "--recipe", recipe, "--init", tmp_path / "start.pt")
+
+    tuned = load_checkpoint(tmp_path / "run/best.pt")[0]
+    synth = emg2speech_export.load(tmp_path / "run/best.pt")
+    frames = Feed(Recording.load(HELLO), tuned.input, tuned.preprocessing, "it").preprocessed().frames
+    mels = []
+    for member, untrained in zip(tuned.encoder.members, encoder.members, strict=True):
+        assert not torch.equal(member.mel_head.bias, untrained.mel_head.bias)
+        alone = Encoder(replace(tuned.encoder.config, members=1)).eval()
+        alone.load_state_dict(tuned.encoder.state_dict() | member.state_dict(), strict=False)
+        mels.append(reference(alone, frames))
+    assert np.abs(mels[1] - mels[2]).mean() > 0.1
+    np.testing.assert_allclose(synth.spectrogram(HELLO), np.mean(mels, axis=0), atol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("toml", "message"),
     [
         ("epoch = 3", "unknown field `epoch`"),
         ("[model]\nheads = 7", "must divide"),
         ('base = "x"', "not one of"),
+        ("[model]\nattention_layers = [0, 2]", "the layers are 1 to 4"),
+        ("[model]\nlyric_exponent = -1", "from 0 to 4"),
+        ('base = "filter-bank"\n[model]\nmlp_activation = "swiglu"', "no attention, LyRIC or SwiGLU"),
     ],
 )
 def test_a_wrong_recipe(simulated, tmp_path, toml, message):

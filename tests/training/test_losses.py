@@ -114,7 +114,7 @@ def test_a_silent_utterance_may_run_at_its_own_pace():
     encoder = small_encoder("cgs-ets")
     emg = 3 * NOISE[:2560].reshape(40, 8, 8)
     slower = np.repeat(reference(encoder, np.float32(emg)), np.arange(40) % 3 + 1, axis=0)
-    losses = Objective(encoder, PAPER)(pack([example(emg, slower, silent=True)], 99, CPU)._replace(with_chaos=True))
+    losses = Objective(encoder, PAPER)(pack([example(emg, slower, silent=True)], 40, CPU)._replace(with_chaos=True))
     assert {name: loss.item() for name, loss in losses.items()} == pytest.approx(dict.fromkeys(losses, 0), abs=0.01)
     assert set(losses) == {"distance", "phone", "lyapunov", "dfa"}
 

@@ -9,7 +9,7 @@ from emg2speech.arrays import Float32
 
 
 def mel_statistics(mels: Iterable[Float32]) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each bin's mean, and one standard deviation for all, as Gaddy normalised."""
+    """Each bin's mean, and one standard deviation for all."""
     sums = np.zeros(())
     for log_mel in mels:
         sums = sums + np.stack([(log_mel.astype(np.float64) ** power).sum(axis=0) for power in range(3)])

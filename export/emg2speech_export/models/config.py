@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 _LARGEST_SIZE = 100_000
+_LARGEST_EXPONENT = 4
 
 
 def check_sizes(*sizes: int) -> None:
@@ -16,10 +17,12 @@ def check_sizes(*sizes: int) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class MambaConfig:
-    expand: int = 1
-    states: int = 8
-    kernel: int = 4
-    activation: Literal["silu", "lyric"] = "silu"
+    expand: int = 1  # How many times wider than the model the block is inside.
+    states: int = 8  # The size of each feature's state.
+    kernel: int = 4  # The length of the convolution before the scan, in frames.
+    activation: Literal["silu", "lyric"] = "silu"  # The activation after that convolution.
+    # The activation on the gate. Left out, it is the same as `activation`.
+    gate_activation: Literal["silu", "lyric"] | None = None
 
     def __post_init__(self) -> None:
         check_sizes(self.expand, self.states, self.kernel)
@@ -27,9 +30,9 @@ class MambaConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class FilterBankConfig:
-    filters: int = 48
-    kernel: int = 9  # Of the layers' convolutions.
-    noise: float = 0.3  # Added in training to each normalised feature.
+    filters: int = 48  # How many filters are learned across the electrodes.
+    kernel: int = 9  # The length of each layer's convolution, in frames.
+    noise: float = 0.3  # The standard deviation of the noise that training adds to each normalised feature.
 
     def __post_init__(self) -> None:
         check_sizes(self.filters, self.kernel)
@@ -37,38 +40,55 @@ class FilterBankConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderConfig:
-    family: str
-    channels: int = 8
-    phones: int = 48
-    width: int
-    layers: int
-    causal: bool = False
-    mamba: MambaConfig | None = None
-    heads: int = 8
-    key_value_heads: int = 8
-    # How many frames attention reaches either way.
-    left: int = 99
-    right: int = 99
-    attention_every: int = 1
-    scale_relative: bool = False
-    mlp_width: int
-    mlp_activation: Literal["relu", "gelu"] = "gelu"
-    pre_norm: bool = True
-    dropout: float = 0.2
-    # With this, the front end is learned filters, and a layer is a ConvNeXt block with no Mamba or attention.
+    family: str  # The model whose sizes the other keys change.
+    channels: int = 8  # How many EMG channels it reads. Training takes this from the corpus.
+    phones: int = 48  # How many phones it tells apart. Training takes this from the corpus.
+    width: int  # The number of features in each frame.
+    layers: int  # The number of layers after the front end.
+    causal: bool = False  # Whether it reads only the past, so that it can stream. It needs `right = 0`.
+    mamba: MambaConfig | None = None  # With this table, each layer starts with a Mamba block.
+    heads: int = 8  # Attention's query heads. They must divide `width`.
+    key_value_heads: int = 8  # Attention's key and value heads. They must divide `heads`.
+    left: int = 99  # How many frames back attention reaches.
+    right: int = 99  # How many frames ahead attention reaches.
+    attention_every: int = 1  # The first layer has attention, and so has one layer in every so many after it.
+    # The layers that have attention, counted from 1, in place of `attention_every`. It may be empty.
+    attention_layers: tuple[int, ...] | None = None
+    scale_relative: bool = False  # Whether attention scales its relative-position term as it does the rest.
+    front_end_activation: Literal["relu", "lyric"] = "relu"  # The activation in the residual convolution blocks.
+    mlp_width: int  # The number of hidden features in each layer's MLP.
+    mlp_activation: Literal["relu", "gelu", "swiglu", "lyric"] = "gelu"  # The activation in each layer's MLP.
+    lyric_exponent: float = 1.0  # Wherever an activation is "lyric", it is x times abs(x) to this power, from 0 to 4.
+    pre_norm: bool = True  # Whether layer norm comes before each block, and not after its residual sum.
+    dropout: float = 0.2  # The share of each block's output that training drops.
+    # With this table, the front end is learned filters, and a layer is a ConvNeXt block with no Mamba or attention.
     filter_bank: FilterBankConfig | None = None
     # A model that is unsure predicts a blur. When it speaks, the mel's peaks and valleys grow by this share.
     emphasis: float = 0.0
+    members: int = 1  # How many networks of these sizes train side by side. The model speaks the mean of their mels.
 
     def __post_init__(self) -> None:
         check_sizes(self.channels, self.phones, self.width, self.layers, self.heads, self.key_value_heads)
-        check_sizes(self.left + 1, self.right + 1, self.attention_every, self.mlp_width)
+        check_sizes(self.left + 1, self.right + 1, self.attention_every, self.mlp_width, self.members)
         if self.width % self.heads or self.heads % self.key_value_heads:
             raise ValueError("heads must divide width, and key_value_heads must divide heads")
         if self.causal and self.right:
             raise ValueError("a causal model needs right = 0")
         if not 0 <= self.dropout < 1:
             raise ValueError("dropout must be at least 0 and below 1")
+        if not 0 <= self.lyric_exponent <= _LARGEST_EXPONENT:
+            raise ValueError(f"lyric_exponent is {self.lyric_exponent}, but must be from 0 to {_LARGEST_EXPONENT}")
+        if not all(1 <= number <= self.layers for number in self.attention_layers or ()):
+            raise ValueError(f"attention_layers is {self.attention_layers}, but the layers are 1 to {self.layers}")
+        activations = {self.front_end_activation, self.mlp_activation}
+        if self.filter_bank and (self.attention_layers or activations & {"lyric", "swiglu"}):
+            raise ValueError("a filter-bank model has no attention, LyRIC or SwiGLU, so name another family for those")
+
+    def has_attention(self, index: int) -> bool:
+        """Of a layer, counted from 0."""
+        if self.attention_layers is None:
+            return index % self.attention_every == 0
+        return index + 1 in self.attention_layers
 
 
 # CS-ETS and CGS-ETS are reconstructions: see docs/models.md.

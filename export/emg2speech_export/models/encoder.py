@@ -7,6 +7,7 @@ from emg2speech import mel
 from emg2speech.mel import SAMPLES_PER_FRAME
 from emg2speech_export.models.config import EncoderConfig
 from emg2speech_export.models.layers import filter_bank
+from emg2speech_export.models.layers.activations import activation
 from emg2speech_export.models.layers.attention import Attention
 from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_export.models.layers.convolution import ConvNextBlock, centred, convolve
@@ -19,28 +20,31 @@ _FORMANT_BINS = 6
 class HalvingBlock(nn.Module):
     """A residual block that halves the rate."""
 
-    def __init__(self, inputs: int, width: int, *, causal: bool) -> None:
+    def __init__(self, inputs: int, config: EncoderConfig) -> None:
         super().__init__()
+        width = config.width
+        self.activation = activation(config.front_end_activation, config.lyric_exponent)
         # With stride 2, a centred kernel of 3 reads nothing past its own pair of samples.
         self.conv1 = centred(inputs, width, 3, stride=2)
         self.norm1 = nn.BatchNorm1d(width)
-        self.conv2 = nn.Conv1d(width, width, 3, padding=0 if causal else 1)
+        self.conv2 = nn.Conv1d(width, width, 3, padding=0 if config.causal else 1)
         self.norm2 = nn.BatchNorm1d(width)
         self.skip = centred(inputs, width, 1, stride=2)
         self.skip_norm = nn.BatchNorm1d(width)
 
     def forward(self, x: Frames, carry: Carry) -> Frames:
-        y = convolve(self.conv1, x, carry).map(self.norm1).map(torch.relu)
+        y = convolve(self.conv1, x, carry).map(self.norm1).map(self.activation)
         y = convolve(self.conv2, y, carry).map(self.norm2)
         skip = convolve(self.skip, x, carry).map(self.skip_norm)
-        return carry.add(self, "waiting", skip, y).map(torch.relu)
+        return carry.add(self, "waiting", skip, y).map(self.activation)
 
 
 class Mlp(nn.Module):
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
-        self.up = nn.Linear(config.width, config.mlp_width)
-        self.activation = nn.ReLU() if config.mlp_activation == "relu" else nn.GELU()
+        halves = 2 if config.mlp_activation == "swiglu" else 1
+        self.up = nn.Linear(config.width, halves * config.mlp_width)
+        self.activation = activation(config.mlp_activation, config.lyric_exponent)
         self.down = nn.Linear(config.mlp_width, config.width)
 
     def forward(self, x: Frames, carry: Carry) -> Frames:
@@ -61,9 +65,8 @@ class Residual(nn.Module):
         return total if self.pre_norm else total.map(self.norm)
 
 
-class Encoder(nn.Module):
-    mel_mean: Tensor
-    mel_std: Tensor
+class Network(nn.Module):
+    """A front end, layers, and heads for normalised mels and for phones."""
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
@@ -72,15 +75,13 @@ class Encoder(nn.Module):
         self.front_end = nn.ModuleList(
             [filter_bank.FilterBank(config, config.filter_bank)]
             if config.filter_bank
-            else [HalvingBlock(inputs, width, causal=config.causal) for inputs in (config.channels, width, width)]
+            else [HalvingBlock(inputs, config) for inputs in (config.channels, width, width)]
         )
         self.projection = nn.Linear(width, width)
         self.layers = nn.ModuleList(_layer(config, index) for index in range(config.layers))
         self.final_norm = nn.LayerNorm(width) if config.pre_norm else nn.Identity()
         self.mel_head = nn.Linear(width, mel.BINS)
         self.phone_head = nn.Linear(width, config.phones)
-        self.register_buffer("mel_mean", torch.zeros(mel.BINS))
-        self.register_buffer("mel_std", torch.ones(()))
 
     @property
     def context_frames(self) -> tuple[int, int] | None:
@@ -88,9 +89,10 @@ class Encoder(nn.Module):
         if self.config.mamba or self.config.causal:
             return None
         if self.config.filter_bank:
-            left, right = zip(*(m.reach for m in self.modules() if isinstance(m, ConvNextBlock)), strict=True)
+            blocks = [module for module in self.layers.modules() if isinstance(module, ConvNextBlock)]
+            left, right = zip(*(block.reach for block in blocks), strict=True)
             return filter_bank.REACH_FRAMES + sum(left), sum(right)
-        count = sum(isinstance(module, Attention) for module in self.modules())
+        count = sum(isinstance(module, Attention) for module in self.layers.modules())
         return (
             _FRONT_END_REACH_FRAMES + count * self.config.left,
             _FRONT_END_REACH_FRAMES + count * self.config.right,
@@ -107,9 +109,28 @@ class Encoder(nn.Module):
                 x = residual(x, carry)
         return x.map(self.final_norm)
 
+
+class Encoder(Network):
+    """The mean of its members. It is the first of them itself, so one alone has the weights of a plain network."""
+
+    mel_mean: Tensor
+    mel_std: Tensor
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        self.others = nn.ModuleList(Network(config) for _ in range(config.members - 1))
+        self.register_buffer("mel_mean", torch.zeros(mel.BINS))
+        self.register_buffer("mel_std", torch.ones(()))
+
+    @property
+    def members(self) -> list[Network]:
+        return [module for module in (self, *self.others) if isinstance(module, Network)]
+
     def forward(self, emg: Frames, carry: Carry) -> Frames:
         """The log-mel as a vocoder receives it: (batch, frames, mel.BINS)."""
-        x = self.features(emg, carry).map(self.mel_head)
+        x, *others = (member.features(emg, carry).map(member.mel_head) for member in self.members)
+        if others:
+            x = x.map(lambda first: sum((other.values for other in others), first) / self.config.members)
         if self.config.emphasis:
             bins = torch.arange(mel.BINS, device=x.values.device)
             blur = (-0.5 * ((bins[:, None] - bins) / _FORMANT_BINS).square()).softmax(0)
@@ -128,8 +149,8 @@ def _layer(config: EncoderConfig, index: int) -> nn.ModuleDict:
         return nn.ModuleDict({"convolution": block})
     blocks: dict[str, nn.Module] = {}
     if config.mamba:
-        blocks["mamba"] = Mamba(config.width, config.mamba)
-    if index % config.attention_every == 0:
+        blocks["mamba"] = Mamba(config.width, config.mamba, config.lyric_exponent)
+    if config.has_attention(index):
         blocks["attention"] = Attention(config)
     blocks["mlp"] = Mlp(config)
     return nn.ModuleDict({name: Residual(block, config) for name, block in blocks.items()})

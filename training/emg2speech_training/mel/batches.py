@@ -11,10 +11,12 @@ from torch.nn.utils.rnn import pad_sequence
 from emg2speech_engines.arithmetic import ceil_div
 from emg2speech_training.mel.features import NO_PHONE, Example, Stored
 
+# PyTorch compiles a CPU's kernels anew for each shape, which costs a small model a third more time.
+_LENGTH_STEP = 25
+
 
 class Batch(NamedTuple):
     emg: Tensor  # (rows, frames, samples a frame, channels)
-    mask: Tensor  # (rows, frames)
     emg_frames: list[int]  # Of each utterance.
     mel: Tensor  # (utterances, frames, bins)
     phones: Tensor  # (utterances, frames)
@@ -38,14 +40,14 @@ def group(utterances: Sequence[Stored], frames: int) -> Iterator[list[Stored]]:
 
 
 def pack(examples: Sequence[Example], row_frames: int, device: torch.device) -> Batch:
-    """Rows of equal length, at most `row_frames`."""
+    """Rows of equal length, at most `row_frames`. The EMG starts again to fill the last, and no loss counts that."""
     emg = np.concatenate([example.emg for example in examples])
     rows = ceil_div(len(emg), row_frames)
-    padded = np.pad(emg, ((0, -len(emg) % rows), (0, 0), (0, 0)))
+    length = min(row_frames, _LENGTH_STEP * ceil_div(len(emg), rows * _LENGTH_STEP))
+    filled = np.pad(emg, ((0, rows * length - len(emg)), (0, 0), (0, 0)), "wrap")
     mels, phones = ([torch.from_numpy(getattr(example, name)) for example in examples] for name in ("mel", "phones"))
     return Batch(
-        torch.from_numpy(padded.reshape(rows, -1, *emg.shape[1:])).to(device),
-        (torch.arange(len(padded), device=device) < len(emg)).float().view(rows, -1),
+        torch.from_numpy(filled.reshape(rows, length, *emg.shape[1:])).to(device),
         [len(example.emg) for example in examples],
         pad_sequence(mels, batch_first=True).to(device),
         pad_sequence(phones, batch_first=True, padding_value=NO_PHONE).to(device),

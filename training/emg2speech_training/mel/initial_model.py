@@ -27,7 +27,7 @@ def starting_point(
     if initial:
         _take_weights(encoder, features.phones, initial)
     else:
-        encoder.mel_std = std
+        encoder.mel_std = std if recipe.mel_std == "corpus" else torch.tensor(recipe.mel_std)
     # Another day's microphone level moves the mean, so it always comes from this corpus.
     encoder.mel_mean = mean
     return Checkpoint(encoder, features.input, features.preprocessing, features.phones)
@@ -37,7 +37,7 @@ def _take_weights(encoder: Encoder, phones: Sequence[str], initial: Checkpoint) 
     """All but the rows of phones that the checkpoint does not know by name."""
     weights = initial.encoder.state_dict()
     fresh = encoder.state_dict()
-    for name in ("phone_head.weight", "phone_head.bias"):
+    for name in [name for name in fresh if "phone_head." in name]:
         rows = [
             weights[name][initial.phones.index(p)] if p in initial.phones else fresh[name][i]
             for i, p in enumerate(phones)

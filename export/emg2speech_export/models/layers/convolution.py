@@ -1,6 +1,6 @@
 """Convolutions over `Frames` laid out as (batch, features, time). Padded frames count as zeros."""
 
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 from emg2speech_export.models.layers.carry import Carry, Frames
@@ -40,8 +40,19 @@ def convolve(conv: nn.Conv1d, x: Frames, carry: Carry) -> Frames:
     elif left != right:
         values = carry.extend(conv, "input", values, 2, left, right)
     padding = left if left == right and not carry.streaming else 0
-    out = functional.conv1d(values, conv.weight, conv.bias, stride, padding, conv.dilation, conv.groups)
+    if conv.training:
+        out = as_image(conv, values, padding)
+    else:
+        out = functional.conv1d(values, conv.weight, conv.bias, stride, padding, conv.dilation, conv.groups)
     return Frames(out, mask[:, :, ::stride] if stride > 1 else mask, 2, lag)
+
+
+def as_image(conv: nn.Conv1d, values: Tensor, padding: int) -> Tensor:
+    """`conv1d` copies features that lie last in memory. `conv2d` takes them as they lie, so a CPU trains faster."""
+    image = values[:, :, None]
+    weight = conv.weight[:, :, None]
+    out = functional.conv2d(image, weight, conv.bias, (1, *conv.stride), (0, padding), (1, *conv.dilation), conv.groups)
+    return out[:, :, 0]
 
 
 def upsample(conv: nn.ConvTranspose1d, x: Frames, carry: Carry) -> Frames:

@@ -8,17 +8,23 @@ import torch
 from torch import Tensor, nn
 
 from emg2speech_export.models.config import MambaConfig
+from emg2speech_export.models.layers.activations import activation
 from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_export.models.layers.convolution import convolve
-from emg2speech_export.models.layers.operators import activate, selective_scan
+from emg2speech_export.models.layers.operators import selective_scan
 
 
 class Mamba(nn.Module):
-    def __init__(self, width: int, config: MambaConfig) -> None:
+    def __init__(self, width: int, config: MambaConfig, lyric_exponent: float = 1.0) -> None:
         super().__init__()
         inner = config.expand * width
         rank = math.ceil(width / 16)
-        self.lyric = config.activation == "lyric"
+        gate = config.gate_activation or config.activation
+        self.activation = activation(config.activation, lyric_exponent)
+        self.gate = activation(gate, lyric_exponent)
+        self.has_lyric_gate = gate == "lyric"
+        # The scan's own gate is SiLU, or LyRIC with an exponent of 1.
+        self.gates_apart = self.has_lyric_gate and lyric_exponent != 1
         self.sizes = [rank, config.states, config.states]
         self.in_proj = nn.Linear(width, 2 * inner, bias=False)
         self.conv1d = nn.Conv1d(inner, inner, config.kernel, groups=inner)
@@ -42,11 +48,13 @@ class Mamba(nn.Module):
 
     def _scan(self, x: Tensor, z: Tensor, mask: Tensor, carry: Carry) -> Tensor:
         # With no input, the state stays zero until a stream's first real frame arrives.
-        x = activate(x * mask, lyric=self.lyric)
+        x = self.activation(x * mask)
         dt, b, c = self.x_proj(x).split(self.sizes, dim=2)
         a = -self.A_log.exp().T
         state = carry.read(self, "scan", x, (x.shape[0], *a.shape))
-        y, state = selective_scan(x, self.dt_proj(dt), a, b, c, self.D, z.to(x.dtype), state, lyric=self.lyric)
+        z = z.to(x.dtype)
+        gate = torch.ones_like(z) if self.gates_apart else z  # LyRIC of 1 is 1, which leaves the scan's gate open.
+        y, state = selective_scan(x, self.dt_proj(dt), a, b, c, self.D, gate, state, lyric=self.has_lyric_gate)
         carry.write(self, "scan", state)
-        result: Tensor = self.out_proj(y)
+        result: Tensor = self.out_proj(y * self.gate(z) if self.gates_apart else y)
         return result
