@@ -14,6 +14,14 @@ class TrainingError(Emg2SpeechError, ValueError):
     """A recipe or a run cannot be used, or training diverged."""
 
 
+class BadRowsError(CorpusError):
+    """Each of its problems starts with the row's EMG file or line, and a colon."""
+
+    def __init__(self, where: Path, problems: Sequence[str]) -> None:
+        self.problems = [problem.rstrip(".") for problem in problems]
+        super().__init__(f"{where} has bad rows: {'; '.join(self.problems)}.")
+
+
 def refuse_bad_rows(where: Path, problems: Sequence[str]) -> None:
     if problems:
-        raise CorpusError(f"{where} has bad rows: {'; '.join(problem.rstrip('.') for problem in problems)}.")
+        raise BadRowsError(where, problems)

@@ -1,6 +1,7 @@
 """Which files a command reads, and where the speech of each goes."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,9 +71,11 @@ def _recordings_in(path: Path) -> list[Path]:
 
 
 def _is_recording(path: Path) -> bool:
-    """Not a corpus's table, a BIDS sidecar, or speech."""
+    """Not a corpus's table, a BIDS sidecar, a hidden file, the button of Gaddy's rig, or speech."""
     tables = ("utterances.csv", "_channels.tsv", "_electrodes.tsv", "_events.tsv")
     if path.suffix.lower() not in READERS or path.name.startswith(".") or path.name.endswith(tables) or path.is_dir():
+        return False
+    if re.fullmatch(r"\d+_button\.npy", path.name):
         return False
     try:
         return path.suffix.lower() != ".wav" or soundfile.info(path).channels > 1

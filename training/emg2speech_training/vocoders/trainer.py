@@ -1,7 +1,7 @@
 """Fit a vocoder to one speaker's recorded speech, resumably."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -16,6 +16,7 @@ from emg2speech_export.checkpoints.own import Checkpoint
 from emg2speech_export.checkpoints.recognize import load_checkpoint
 from emg2speech_export.torch_graph import reference
 from emg2speech_training.corpora.corpus import Corpus
+from emg2speech_training.corpora.gaddy import skipping_odd_rows
 from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.errors import CorpusError, TrainingError
 from emg2speech_training.loop.distributed import process_group
@@ -64,8 +65,7 @@ def fit_vocoder(
     with process_group() as place:
         if place.count > 1:
             raise TrainingError("A vocoder trains in one process. Run it without torchrun.")
-    rows = [row for row in corpus.training_rows(with_silent=False) if row.split == "train"]
-    files = corpus.digests(rows)
+    files = corpus.digests(_rows(corpus))
     settings = settings_of(steps=steps, utterances=corpus.utterances, encoder=encoder, hifigan=hifigan, files=files)
     with sole_writer(path):
         saved = saved_run(path, settings)
@@ -75,7 +75,7 @@ def fit_vocoder(
         trainee: Trainee = (
             HifiGanTrainee(hifigan, saved, path, place.device) if hifigan else LightTrainee(saved, path, place.device)
         )
-        speech = _read(corpus, rows, checkpoint)
+        speech = skipping_odd_rows(corpus, lambda usable: _read(usable, checkpoint))
         done = saved["training"]["steps"] if saved else 0
         if len(speech.audio) < trainee.row_frames:
             raise CorpusError(f"{corpus.folder} has less than a second of speech.")
@@ -103,7 +103,11 @@ def _batch(speech: _Speech, trainee: Trainee, step: int) -> tuple[Tensor, Tensor
     )
 
 
-def _read(corpus: Corpus, rows: Sequence[Utterance], checkpoint: Checkpoint | None) -> _Speech:
+def _rows(corpus: Corpus) -> list[Utterance]:
+    return [row for row in corpus.training_rows(with_silent=False) if row.split == "train"]
+
+
+def _read(corpus: Corpus, checkpoint: Checkpoint | None) -> _Speech:
     def read(row: Utterance) -> list[np.ndarray]:
         samples = corpus.speech(row)
         true = predicted = mel.log_mel(samples)
@@ -115,5 +119,5 @@ def _read(corpus: Corpus, rows: Sequence[Utterance], checkpoint: Checkpoint | No
         audio = samples[: count * mel.HOP].reshape(count, mel.HOP)
         return [true[:count], predicted[:count], track_pitch(samples)[:count, None], audio]
 
-    parts = corpus.read_each(rows, read).values()
+    parts = corpus.read_each(_rows(corpus), read).values()
     return _Speech(*(torch.from_numpy(np.concatenate(column)) for column in zip(*parts, strict=True)))
