@@ -17,7 +17,7 @@ from emg2speech_export.models.encoder import Encoder
 from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_export.torch_graph import reference
 from emg2speech_training.recipes import load_recipe
-from tests.engines.fused_support import HOST, team_for
+from tests.engines.fused_support import FORMS, team_for
 from tests.engines.test_fused_graphs import contents_of, inputs_for
 from tests.support import HELLO, shaken, small_checkpoint, succeeds
 
@@ -93,8 +93,8 @@ def test_which_layers_have_attention(build, keys, expected):
 @pytest.mark.parametrize(
     ("keys", "on_kernels"),
     [
-        ('lyric_exponent = 2\nmlp_activation = "swiglu"\nfront_end_activation = "lyric"', True),
-        ('lyric_exponent = 0.3\nmlp_activation = "lyric"', False),
+        ('lyric_exponent = 2\nmlp_activation = "swiglu"', True),
+        ('lyric_exponent = 0.3\nmlp_activation = "lyric"\nfront_end_activation = "lyric"', False),
     ],
 )
 def test_variants_export_and_speak_on_the_engines(build, keys, on_kernels, tmp_path):
@@ -109,7 +109,7 @@ def test_variants_export_and_speak_on_the_engines(build, keys, on_kernels, tmp_p
             assert np.abs(synth.spectrogram(HELLO) - expected).mean() < limit, engine
     # A model this small would not be given to the kernels, so they are asked directly.
     contents = contents_of(tmp_path / "voice")
-    graph = FusedGraph(covered("encoder.onnx", contents), team_for(HOST), bf16=False)
+    graph = FusedGraph(covered("encoder.onnx", contents), team_for(next(iter(FORMS))), bf16=False)
     inputs = inputs_for(tmp_path / "voice/encoder.onnx", 1, 20)
     if on_kernels:
         wanted = CpuGraph(tmp_path / "voice/encoder.onnx", threads=1).run(inputs)["output"]

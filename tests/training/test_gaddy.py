@@ -57,10 +57,11 @@ def test_largedev_is_taken_unless_another_is_named(folder):
         open_corpus(folder)
 
 
-def test_buttons_and_macos_files_are_no_recordings(folder, tmp_path):
+def test_buttons_notes_and_macos_files_are_no_recordings(folder, tmp_path):
     for path in [*folder.glob("emg_data/*/*/*"), folder / "testset_largedev.json"]:
         path.with_name(f"._{path.name}").write_bytes(b"\0\5\26\7Mac OS X")
     np.save(folder / SILENT / "2_button.npy", np.zeros(2000, bool))
+    (folder / SILENT / "notes.txt").write_text("The chin electrode came loose.")
     assert len(open_corpus(folder).utterances) == 6
     succeeds(cli.main, "synth", folder / SILENT, "-o", tmp_path / "speech", "--model", "demo")
     assert [path.name for path in (tmp_path / "speech").iterdir()] == ["2_emg.wav"]

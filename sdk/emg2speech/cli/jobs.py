@@ -14,6 +14,9 @@ from emg2speech.errors import OutputError, RecordingError
 from emg2speech.recordings import READERS
 from emg2speech.storage import refuse_foreign
 
+_BESIDE_RECORDINGS = re.compile(r"\..*|.*utterances\.csv|.*_(channels|electrodes|events)\.tsv|\d+_button\.npy")
+_PROSE_BYTES = 65_536
+
 
 @dataclass(frozen=True)
 class Job:
@@ -71,16 +74,23 @@ def _recordings_in(path: Path) -> list[Path]:
 
 
 def _is_recording(path: Path) -> bool:
-    """Not a corpus's table, a BIDS sidecar, a hidden file, the button of Gaddy's rig, or speech."""
-    tables = ("utterances.csv", "_channels.tsv", "_electrodes.tsv", "_events.tsv")
-    if path.suffix.lower() not in READERS or path.name.startswith(".") or path.name.endswith(tables) or path.is_dir():
-        return False
-    if re.fullmatch(r"\d+_button\.npy", path.name):
+    """Not a hidden file, a corpus's table, a BIDS sidecar, the button of Gaddy's rig, notes or speech."""
+    ending = path.suffix.lower()
+    if ending not in READERS or _BESIDE_RECORDINGS.fullmatch(path.name) or path.is_dir():
         return False
     try:
-        return path.suffix.lower() != ".wav" or soundfile.info(path).channels > 1
-    except soundfile.SoundFileError:
+        if ending == ".txt":
+            return not _is_prose(path)
+        return ending != ".wav" or soundfile.info(path).channels > 1
+    except (OSError, soundfile.SoundFileError):
         return True  # To be reported.
+
+
+def _is_prose(path: Path) -> bool:
+    """No table of samples is without a digit."""
+    with path.open("rb") as file:
+        start = file.read(_PROSE_BYTES)
+    return bool(start.strip()) and not re.search(rb"\d", start)
 
 
 def _refuse_collisions(jobs: Sequence[Job]) -> None:

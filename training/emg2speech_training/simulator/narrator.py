@@ -14,6 +14,7 @@ from emg2speech import mel
 from emg2speech.audio import Audio
 from emg2speech_engines.graph import usable_cores
 from emg2speech_engines.onnx_runtime import session_options
+from emg2speech_training.corpora.scripts import is_unspaced
 from emg2speech_training.corpora.textgrids import SILENCE, Phone
 from emg2speech_training.errors import CorpusError
 from emg2speech_training.simulator.articulators import STRESS, TARGETS
@@ -38,6 +39,7 @@ class Narrator:
             model, config = (hf_hub_download(_REPOSITORY, each) for each in (file, f"{file}.json"))
         except (OSError, ValueError) as error:
             raise CorpusError(f"Cannot download the voice {name} from {_REPOSITORY}: {error}") from error
+        self.language = name.partition("_")[0]
         onnxruntime.set_seed(seed)
         self._model = onnx.load(model)
         # Piper takes a graph's second output for each symbol's frames. Its own loader would not keep to our cores.
@@ -52,6 +54,7 @@ class Narrator:
 
     def speak(self, text: str, *, slowness: float = 1.0) -> tuple[Audio, list[Phone]]:
         """The speech between two short rests, and phones that cover all of it."""
+        self._require_readable(text)
         pieces = [self._rest]
         sentences = []
         config = SynthesisConfig(None, slowness, *self._variation)
@@ -64,6 +67,7 @@ class Narrator:
 
     def mouth(self, text: str, *, slowness: float) -> list[Phone]:
         """The phones alone, in a tenth of the time."""
+        self._require_readable(text)
         sentences = []
         scales = np.array([0, slowness, self._variation[1]], np.float32)
         for spelt in filter(None, self._piper.phonemize(text)):
@@ -74,6 +78,11 @@ class Narrator:
             samples = mel.HOP * np.add.reduceat(frames.ravel().astype(int), np.arange(0, ids.size, 2))
             sentences.append(list(zip(["^", *symbols, "$"], samples.tolist(), strict=True)))
         return _phones(sentences, text)
+
+    def _require_readable(self, text: str) -> None:
+        """An English voice would say "Chinese letter" for each character."""
+        if self.language == "en" and is_unspaced(text):
+            raise CorpusError(f"An English voice cannot read {text!r}. Name a voice of that language.")
 
     @cached_property
     def _timer(self) -> onnxruntime.InferenceSession:

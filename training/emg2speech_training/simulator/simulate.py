@@ -46,7 +46,7 @@ def simulate(
             row = record(speaker, text, folder / f"{number:05}", rng)
             # A spreadsheet would take these for a formula.
             rows.append(msgspec.structs.replace(row, split=split, text=text.lstrip("=+-@ \t")))
-        Corpus(folder, settings, rows).write()
+        Corpus(folder, msgspec.structs.replace(settings, language=speaker.language), rows).write()
 
 
 def _eight_electrodes(voice: Narrator, text: str, stem: Path, rng: np.random.Generator) -> Utterance:
