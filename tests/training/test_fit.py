@@ -5,7 +5,6 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pytest
 import torch
@@ -34,6 +33,15 @@ width = 32
 layers = 1
 mlp_width = 32
 """
+# What release 0.2 had, where a packaged recipe has changed since.
+AS_RELEASED = {
+    "cs-ets": 'mel_std = "corpus"',
+    "sonispeech": """batch_rows = 0
+batch_frames = 32000
+optimizer = "adamw"
+preprocessing.features = [{ step = "echo_profiles" }, { step = "unit_power" }]
+""",
+}
 
 
 @pytest.fixture
@@ -89,9 +97,8 @@ def test_a_run_that_stored_only_a_hash_resumes(tmp_path, name, identity):
         if name == "vocoder":
             return settings_of(steps=40, utterances=rows, encoder=encoder, hifigan=None)
         initial = encoder if name == "unit-decoder" else None
-        recipe = load_recipe(name)
-        if name == "cs-ets":
-            recipe = msgspec.structs.replace(recipe, mel_std="corpus")
+        (tmp_path / "released.toml").write_text(f'base = "{name}"\n{AS_RELEASED.get(name, "")}')
+        recipe = load_recipe(str(tmp_path / "released.toml"))
         return settings_of(recipe=recipe, rig=Rig(sample_rate_hz=600), utterances=rows, initial=initial)
 
     torch.save({"training": {"identity": identity, "epochs": 3}}, tmp_path / "last.pt")
