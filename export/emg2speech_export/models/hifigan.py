@@ -68,11 +68,12 @@ class ResidualBlock(nn.Module):
 
 
 class HifiGan(nn.Module):
-    def __init__(self, config: HifiGanConfig) -> None:
+    def __init__(self, config: HifiGanConfig, inputs: int = mel.BINS) -> None:
+        """Inside a VITS voice, its `inputs` are not mel bins."""
         super().__init__()
         self.config = config
         width = config.upsample_initial_channel
-        self.conv_pre = centred(mel.BINS, width, _OUTER_KERNEL)
+        self.conv_pre = centred(inputs, width, _OUTER_KERNEL)
         self.levels: list[tuple[nn.ConvTranspose1d, list[ResidualBlock]]] = []
         shapes = list(zip(config.resblock_kernel_sizes, config.resblock_dilation_sizes, strict=True))
         for rate, kernel in zip(config.upsample_rates, config.upsample_kernel_sizes, strict=True):

@@ -1,6 +1,7 @@
 """Our small streaming decoder from units to mel. One network times the units, and another draws their frames."""
 
 from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -10,26 +11,41 @@ from emg2speech_export.models.config import check_sizes
 from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_export.models.layers.convolution import ConvNextBlock
 
-# How far each block looks ahead. A stream waits for their sums.
-_AHEAD_UNITS = (2, 1, 0, 0)
-_AHEAD_FRAMES = (2, 2, 1, 1)
-
 
 @dataclass(frozen=True, kw_only=True)
 class UnitDecoderConfig:
+    # How far each block looks ahead. A stream waits for their sums.
+    AHEAD_UNITS: ClassVar[tuple[int, ...]] = (2, 1, 0, 0)
+    AHEAD_FRAMES: ClassVar[tuple[int, ...]] = (2, 2, 1, 1)
+    DROPOUT: ClassVar[float] = 0.0
+
     units: int = 100
     width: int = 160
     kernel: int = 7
 
     def __post_init__(self) -> None:
-        check_sizes(self.units, self.width, self.kernel - max(_AHEAD_UNITS + _AHEAD_FRAMES))
+        check_sizes(self.units, self.width, self.kernel - max(self.AHEAD_UNITS + self.AHEAD_FRAMES))
+
+
+@dataclass(frozen=True, kw_only=True)
+class VoiceConfig(UnitDecoderConfig):
+    """Its units are phones. It gets a whole sentence at once, and learns from minutes of speech and not hours."""
+
+    AHEAD_UNITS: ClassVar[tuple[int, ...]] = (2, 2, 2)
+    AHEAD_FRAMES: ClassVar[tuple[int, ...]] = (2, 2, 2, 2)
+    DROPOUT: ClassVar[float] = 0.15
+
+    family: Literal["voice"] = "voice"
+    width: int = 128
+    kernel: int = 5
 
 
 class _Stack(nn.Module):
     def __init__(self, config: UnitDecoderConfig, aheads: tuple[int, ...]) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(
-            ConvNextBlock(config.width, 2 * config.width, config.kernel, ahead=ahead) for ahead in aheads
+            ConvNextBlock(config.width, 2 * config.width, config.kernel, ahead=ahead, dropout=config.DROPOUT)
+            for ahead in aheads
         )
         self.norm = nn.LayerNorm(config.width)
 
@@ -41,7 +57,7 @@ class _Stack(nn.Module):
 
 class Timing(_Stack):
     def __init__(self, config: UnitDecoderConfig) -> None:
-        super().__init__(config, _AHEAD_UNITS)
+        super().__init__(config, config.AHEAD_UNITS)
         self.embedding = nn.Embedding(config.units, config.width)
         self.duration = nn.Linear(config.width, 1)
 
@@ -56,7 +72,7 @@ class Drawing(_Stack):
     mel_std: Tensor
 
     def __init__(self, config: UnitDecoderConfig) -> None:
-        super().__init__(config, _AHEAD_FRAMES)
+        super().__init__(config, config.AHEAD_FRAMES)
         self.projection = nn.Linear(config.width + 2, config.width)
         self.head = nn.Linear(config.width, mel.BINS)
         self.register_buffer("mel_mean", torch.zeros(mel.BINS))
