@@ -18,7 +18,7 @@ from emg2speech_export.models.light_vocoder import LightVocoder, LightVocoderCon
 from emg2speech_export.models.phone_net import PhoneNet, PhoneNetConfig
 from emg2speech_export.models.resnet import ResNet, ResNetConfig
 from emg2speech_export.models.tds import Tds, TdsConfig
-from emg2speech_export.models.unit_decoder import UnitDecoder, UnitDecoderConfig
+from emg2speech_export.models.unit_decoder import UnitDecoder, UnitDecoderConfig, VoiceConfig
 
 VERSION_KEY = "emg2speech_format_version"
 FORMAT_VERSION = 3  # Each format so far only adds to the last, so one schema reads them all.
@@ -47,11 +47,16 @@ class _DecoderSettings(_Settings, frozen=True, tag="unit decoder"):
     config: UnitDecoderConfig
 
 
+class _VoiceSettings(_Settings, frozen=True, tag="voice"):
+    config: VoiceConfig
+    symbols: tuple[str, ...]
+
+
 class _VocoderSettings(_Settings, frozen=True, tag="vocoder"):
     config: LightVocoderConfig
 
 
-_AnySettings = _EncoderSettings | _CtcSettings | _DecoderSettings | _VocoderSettings
+_AnySettings = _EncoderSettings | _CtcSettings | _DecoderSettings | _VoiceSettings | _VocoderSettings
 _CTC_CONFIGS: dict[str, Any] = {"tds": TdsConfig, "resnet": ResNetConfig, "phone-net": PhoneNetConfig}
 _Kind = TypeVar("_Kind", bound=_Settings)
 
@@ -117,6 +122,25 @@ class DecoderCheckpoint:
         if "centres" not in extras:
             raise CheckpointError(f"{path} is damaged: it does not name its clusters.")
         return cls(with_weights(lambda: UnitDecoder(settings.config), weights, path), extras["centres"])
+
+
+@dataclass(frozen=True)
+class VoiceCheckpoint:
+    """A decoder whose units are phones."""
+
+    decoder: UnitDecoder
+    symbols: tuple[str, ...]
+
+    def save(self, path: Path, *, training: dict[str, Any] | None = None) -> None:
+        assert isinstance(self.decoder.config, VoiceConfig)
+        _save(path, _VoiceSettings(self.decoder.config, self.symbols), self.decoder, training)
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any], path: Path) -> "VoiceCheckpoint":
+        settings, weights, _ = _parse(content, _VoiceSettings, path)
+        if len(settings.symbols) != settings.config.units:
+            raise CheckpointError(f"{path} is damaged: it does not name each of its phones.")
+        return cls(with_weights(lambda: UnitDecoder(settings.config), weights, path), settings.symbols)
 
 
 def ctc_encoder(config: TdsConfig | ResNetConfig | PhoneNetConfig) -> Tds | ResNet | PhoneNet:
