@@ -79,7 +79,7 @@ def vocoder_part(vocoder: Vocoder, *, causal: bool) -> Part | Stage:
         return Part.of(stateful(replace(label, description="light"), vocoder, source, portable), vocoder, source)
     if isinstance(vocoder, WaveGlow):
         entire = whole(replace(label, description="WaveGlow"), max_frames=MOST_FRAMES)
-        # A frame takes two billion operations, so the checks are short.
+        # A frame takes five billion operations, so the checks are short.
         return replace(Part.of(entire, vocoder, source), lengths=(1, 2, 3, 21), check_frames=12)
     stage = windowed(
         label,

@@ -20,7 +20,8 @@ from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_export.models.unit_decoder import UnitDecoder
 from emg2speech_training.corpora.corpus import Corpus
 from emg2speech_training.corpora.table import Utterance
-from emg2speech_training.ctc.speech_units import UNIT_RATE_HZ, Speech
+from emg2speech_training.ctc.speech_model import FRAME_RATE_HZ as UNIT_RATE_HZ
+from emg2speech_training.ctc.speech_units import Speech
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.loop.task import Losses, by_length, hold_out
 from emg2speech_training.mel_statistics import mel_statistics

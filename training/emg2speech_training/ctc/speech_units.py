@@ -7,20 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-import transformers
 from scipy.cluster import vq
 from tqdm import tqdm
 
 from emg2speech import mel
 from emg2speech.arrays import Float32, Indices
 from emg2speech.bundles import Clusters
+from emg2speech_training.ctc.speech_model import SpeechModel
 from emg2speech_training.errors import CorpusError, TrainingError
 from emg2speech_training.loop.array_cache import cached_arrays, read_array
 from emg2speech_training.simulator.narrator import Narrator
 
-UNIT_RATE_HZ = 50
-_SPEECH_RATE_HZ = 16000
 _MOST_CLUSTERED_FRAMES = 60_000
 _PROVING_TEXTS = 20
 
@@ -34,7 +31,7 @@ class Speech:
         self._paths: dict[str, Path] = {}  # Finding one checks its whole file, and every batch reads from it.
 
     def read(self, text: str, name: str) -> Any:
-        """The "mel", or the speech model's "features" at `UNIT_RATE_HZ`."""
+        """The "mel", or the speech model's "features" at its own frame rate."""
         if text not in self._paths:
             key = [text, self._clusters.voice, self._clusters.speech_model, self._clusters.layer]
             self._paths[text] = cached_arrays(self._cache, key, lambda: self._compute(text))
@@ -69,34 +66,14 @@ class Speech:
         starts = np.flatnonzero(np.diff(nearest, prepend=-1))
         return nearest[starts], np.diff(starts, append=len(nearest))
 
-    @torch.inference_mode()
     def _compute(self, text: str) -> dict[str, Any]:
         audio = self._voice.speak(text)[0]
-        model, normalise = self._listener
-        heard = normalise(audio.resampled(_SPEECH_RATE_HZ).samples, sampling_rate=_SPEECH_RATE_HZ, return_tensors="pt")
-        # The last of the hidden states may have passed a final norm, so the layer's own output is taken.
-        outputs: list[Any] = []
-        with model.encoder.layers[-1].register_forward_hook(lambda _, __, output: outputs.append(output)):
-            model(heard.input_values.to(model.device))
-        features = outputs[0][0].reshape(-1, model.config.hidden_size)
-        return {"mel": mel.log_mel(audio.samples), "features": features.half().cpu().numpy()}
+        return {"mel": mel.log_mel(audio.samples), "features": self._listener.layers(audio)[-1]}
 
     @cached_property
     def _voice(self) -> Narrator:
         return Narrator(self._clusters.voice, steady=True)
 
     @cached_property
-    def _listener(self) -> tuple[Any, Any]:
-        name = self._clusters.speech_model
-        layer = self._clusters.layer
-        transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-        try:
-            model = transformers.AutoModel.from_pretrained(name)
-            normalise = transformers.AutoFeatureExtractor.from_pretrained(name)
-        except (OSError, ValueError) as error:
-            raise TrainingError(f"Cannot load the speech model {name}: {error}") from error
-        ratio = getattr(model.config, "inputs_to_logits_ratio", None)
-        if ratio != _SPEECH_RATE_HZ // UNIT_RATE_HZ or layer > model.config.num_hidden_layers:
-            raise TrainingError(f"{name} must be like HuBERT or wav2vec 2.0, with at least {layer} layers.")
-        del model.encoder.layers[layer:]
-        return model.eval().to("cuda" if torch.cuda.is_available() else "cpu"), normalise
+    def _listener(self) -> SpeechModel:
+        return SpeechModel(self._clusters.speech_model, self._clusters.layer)
