@@ -1,16 +1,29 @@
 """Write a bundle, one way: each model becomes graphs, the graphs are checked, and the manifest describes them."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 import numpy as np
 from torch.utils.flop_counter import FlopCounterMode
 
 from emg2speech.arrays import Float32
-from emg2speech.bundles import FORMAT_VERSION, MANIFEST, Bundle, Clusters, GriffinLim, Head, Manifest, Stage, sha256
+from emg2speech.bundles import (
+    FORMAT_VERSION,
+    MANIFEST,
+    Bundle,
+    Clusters,
+    GriffinLim,
+    Head,
+    Lexicon,
+    Manifest,
+    Stage,
+    sha256,
+)
 from emg2speech.preprocessing import InputSpec, Preprocessing
 from emg2speech.runtime import Progress
 from emg2speech.storage import replacing
@@ -22,13 +35,18 @@ from emg2speech_export.bundling.stages import CHECK_FRAMES, Part
 from emg2speech_export.bundling.targets import with_engines
 from emg2speech_export.bundling.validation import validate
 from emg2speech_export.checkpoints.own import Checkpoint, CtcCheckpoint
-from emg2speech_export.language.language import Writable
 
 _CHECK_FILE = "check.npz"
 _NO_VOCODER = (
     "With no --vocoder the bundle uses Griffin-Lim, which sounds metallic and delays a stream by 1.1 s. "
     "HiFi-GAN V1 sounds best, and delays it by 0.15 s. The light vocoder adds no delay. See docs/exporting.md."
 )
+
+
+class Writable(Protocol):
+    """A language."""
+
+    def write(self, folder: Path, heads: Sequence[Head], log: Progress) -> Lexicon: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,12 +87,7 @@ def write_bundle(
 def assemble(blueprint: Blueprint, out: Path, *, ladder: Ladder | None = None, log: Progress) -> Manifest:
     with drafting(out) as folder:
         lexicon = blueprint.vocabulary.write(folder, blueprint.heads, log) if blueprint.vocabulary else None
-        for part in blueprint.parts:
-            if isinstance(part, Part):
-                _write_and_validate(part, folder, log)
-            elif part.find(GriffinLim):
-                log(_NO_VOCODER)
-        stages, arrays = _run_checks(blueprint.parts)
+        stages, arrays = write_parts(blueprint.parts, folder, log)
         if blueprint.centres is not None:
             arrays["centres"] = blueprint.centres
         np.savez(folder / _CHECK_FILE, **arrays)  # type: ignore[arg-type]
@@ -106,6 +119,16 @@ def add_label(folder: Path, label: str) -> None:
     manifest = msgspec.structs.replace(manifest, format_version=FORMAT_VERSION, label=label)
     with replacing(folder / MANIFEST) as draft:
         _write_manifest(manifest, draft)
+
+
+def write_parts(parts: Parts, folder: Path, log: Progress) -> tuple[tuple[Stage, ...], dict[str, Float32]]:
+    """Write and validate each graph. Returns the stages, and the check file's arrays."""
+    for part in parts:
+        if isinstance(part, Part):
+            _write_and_validate(part, folder, log)
+        elif part.find(GriffinLim):
+            log(_NO_VOCODER)
+    return _run_checks(parts)
 
 
 def _write_and_validate(part: Part, folder: Path, log: Progress) -> None:

@@ -25,6 +25,7 @@ from emg2speech_export.models.hifigan import HifiGan
 from emg2speech_export.models.light_vocoder import LightVocoder
 from emg2speech_export.models.phone_net import PhoneNet
 from emg2speech_export.models.tds import Tds
+from emg2speech_export.models.unit_decoder import UnitDecoder
 from emg2speech_export.models.waveglow import MOST_FRAMES, WaveGlow
 
 Vocoder = HifiGan | LightVocoder | WaveGlow | None
@@ -125,7 +126,11 @@ def _unit_decoder(saved: DecoderCheckpoint, encoder: CtcCheckpoint) -> Parts:
     if "centres" not in encoder.extras or not torch.equal(saved.centres, encoder.extras["centres"]):
         remedy = "Train one with: emg2speech-train decoder" if encoder.clusters else "Use the published Tacotron 2"
         raise ExportError(f"That unit decoder was made for other clusters than this model's. {remedy}.")
-    decoder = saved.decoder
+    return decoder_parts(saved.decoder)
+
+
+def decoder_parts(decoder: UnitDecoder) -> Parts:
+    """From units, or a voice's phones, to mel."""
     units = partial(synthetic.synthetic_units, decoder.config.units)
     features = partial(synthetic.noise, (decoder.config.width + 2,))
     # A duration that is a little out moves every later frame.

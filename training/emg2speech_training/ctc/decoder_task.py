@@ -51,6 +51,16 @@ class Batch(NamedTuple):
     mel: Tensor
     mask: Tensor
 
+    @classmethod
+    def of(cls, sentences: Sequence[tuple[Indices, Float32, Float32]], device: torch.device) -> "Batch":
+        """From each one's units, durations and log-mel."""
+        rows = []
+        for units, durations, log_mel in sentences:
+            owners, places, _ = spread(durations)
+            count = min(len(owners), len(log_mel))
+            rows.append((units, durations, owners[:count], places[:count], log_mel[:count], np.ones(count, np.float32)))
+        return cls(*(pad_sequence([*map(torch.from_numpy, each)], True).to(device) for each in zip(*rows, strict=True)))
+
 
 class Objective(nn.Module):
     def __init__(self, decoder: UnitDecoder) -> None:
@@ -116,13 +126,8 @@ class DecoderTask:
         rows = []
         for sentence in shard:
             units, durations = (sentence.units, sentence.durations) if epoch is None else self._misheard(sentence, rng)
-            owners, places, _ = spread(durations)
-            log_mel = self._speech.read(sentence.utterance.text, "mel")
-            count = min(len(owners), len(log_mel))
-            rows.append((units, durations, owners[:count], places[:count], log_mel[:count], np.ones(count, np.float32)))
-        return Batch(
-            *(pad_sequence([*map(torch.from_numpy, each)], True).to(device) for each in zip(*rows, strict=True))
-        )
+            rows.append((units, durations, self._speech.read(sentence.utterance.text, "mel")))
+        return Batch.of(rows, device)
 
     def _misheard(self, sentence: Sentence, rng: np.random.Generator) -> tuple[Indices, Float32]:
         """An encoder misses short units and takes others for their neighbours. The speech should survive that."""
