@@ -66,6 +66,8 @@ def _tables(settings: type, prefix: str) -> Iterator[str]:
     rows = []
     inner: list[tuple[str, type]] = []
     for name, comment in _comments(settings).items():
+        if name not in fields:  # It is a constant of the class.
+            continue
         field = fields[name]
         meaning = comment or _comments(Schedule).get(name, "")
         tables = _tables_in(field.type)
