@@ -66,7 +66,8 @@ def trace_decoder(step: tacotron.DecoderStep) -> onnx.ModelProto:
     body = onnx.helper.make_graph(graph.node, "step", [index, going, *carried], graph.output)
 
     symbols = op("Shape", INPUT, start=1, end=2)
-    limit = op("Min", op("Add", op("Mul", symbols, tacotron.STEPS_A_SYMBOL), tacotron.SPARE_STEPS), config.max_steps)
+    allowed = op("Add", op("Mul", symbols, tacotron.STEPS_A_SYMBOL), tacotron.SPARE_STEPS)
+    limit = op("Min", allowed, config.max_steps)
     starts = [
         op("Identity", np.array(True)),
         op("Identity", state.numpy()),
@@ -116,5 +117,7 @@ def _strip(graph: onnx.GraphProto) -> None:
     for item in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         item.ClearField("metadata_props")
         item.ClearField("doc_string")
-    for attribute in (attribute for node in graph.node for attribute in node.attribute if attribute.HasField("g")):
-        _strip(attribute.g)
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _strip(attribute.g)

@@ -22,10 +22,9 @@ class StreamStep(nn.Module):
         super().__init__()
         self.model = model
         stream = StreamCarry(model, {})
+        one_frame = next(model.parameters()).new_zeros(1, 1, *frame_shape)
         with torch.no_grad():
-            self.delay_frames: int = model(
-                Frames.of(next(model.parameters()).new_zeros(1, 1, *frame_shape)), stream
-            ).lag
+            self.delay_frames: int = model(Frames.of(one_frame), stream).lag
         self._shapes = {name: tuple(value.shape[1:]) for name, value in stream.next_state.items()}
         self._sizes = [math.prod(shape) for shape in self._shapes.values()]
         self.state_size = sum(self._sizes)
@@ -34,4 +33,5 @@ class StreamStep(nn.Module):
         parts = zip(self._shapes.items(), state.split(self._sizes, dim=1), strict=True)
         stream = StreamCarry(self.model, {name: part.unflatten(1, shape) for (name, shape), part in parts})
         out = self.model(Frames.of(input, mask), stream).values
-        return out, torch.cat([stream.next_state[name].flatten(1).to(state.dtype) for name in self._shapes], dim=1)
+        next_parts = [stream.next_state[name].flatten(1).to(state.dtype) for name in self._shapes]
+        return out, torch.cat(next_parts, dim=1)

@@ -89,8 +89,10 @@ class HifiGan(nn.Module):
         """How far one output frame reaches, left and right."""
         reach = _OUTER_KERNEL // 2
         for up, blocks in reversed(self.levels):
-            reach = math.ceil((reach + max(block.reach for block in blocks) + int(up.padding[0])) / up.stride[0])
-        return (reach + _OUTER_KERNEL // 2,) * 2
+            reach += max(block.reach for block in blocks) + int(up.padding[0])
+            reach = math.ceil(reach / up.stride[0])
+        reach += _OUTER_KERNEL // 2
+        return reach, reach
 
     def forward(self, log_mel: Frames, carry: Carry) -> Frames:
         """(batch, frames, mel.BINS) to (batch, frames, mel.HOP)."""

@@ -21,11 +21,8 @@ _LOWEST_PITCH_HZ = 60
 _HIGHEST_PITCH_HZ = 540
 _PITCH_BINS = 128
 _SILENT_BELOW = 0.15  # The probability of voicing at which the harmonics have faded out.
-_PROBES = (
-    -0.5,
-    0.0,
-    0.5,
-)  # Where each harmonic reads the mel, in harmonics: its peak and the valleys beside it.
+# Where each harmonic reads the mel, in harmonics: its peak and the valleys beside it.
+_PROBES = (-0.5, 0.0, 0.5)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,9 +95,11 @@ class LightVocoder(nn.Module):
             (hz / 1000).log().unsqueeze(3),
         ]
         correction = _read(self.envelope_head(features), hz).unsqueeze(3)
-        log_amplitudes = peak + correction + self.refine(torch.cat([*context, correction], dim=3).clamp(-4, 4)) - 2
+        refinement = self.refine(torch.cat([*context, correction], dim=3).clamp(-4, 4))
+        log_amplitudes = peak + correction + refinement - 2
         gate = (voicing_logit.sigmoid() - _SILENT_BELOW).relu()
-        amplitudes = log_amplitudes.squeeze(3).clamp(max=1).exp() * gate * ((mel.TOP_HZ - hz) / 200).clamp(0, 1)
+        roll_off = ((mel.TOP_HZ - hz) / 200).clamp(0, 1)
+        amplitudes = log_amplitudes.squeeze(3).clamp(max=1).exp() * gate * roll_off
         noise = (levels @ self.to_noise_bins + self.noise_head(features) - 1).clamp(max=3).exp()
         audio = self.harmonics(pitch_hz, amplitudes, gate > 0, carry) + self.noise(noise, carry)
         return Prediction(audio, pitch_logits, voicing_logit)
@@ -122,5 +121,6 @@ def _mel_position(hz: Tensor) -> Tensor:
 def _read(bins: Tensor, hz: Tensor) -> Tensor:
     position = _mel_position(hz)
     below = position.floor().clamp(max=mel.BINS - 2)
-    low, high = (bins.gather(2, below.long() + step) for step in (0, 1))
+    low = bins.gather(2, below.long())
+    high = bins.gather(2, below.long() + 1)
     return low + (position - below) * (high - low)

@@ -29,7 +29,8 @@ class Interpolator:
         self._step = from_hz / to_hz
         self._group = group
         self._held: Float64 | None = None
-        self._dropped = self._made = 0
+        self._dropped = 0
+        self._made = 0
 
     def push(self, samples: Float64) -> Float64:
         known = samples if self._held is None else np.concatenate([self._held, samples])

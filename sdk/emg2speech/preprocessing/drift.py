@@ -46,10 +46,12 @@ def channel_excess(decibels: float) -> float:
 
 def drift_of(found: Fingerprint, usual: Fingerprint, channels: list[int], *, seconds: float, is_live: bool) -> Drift:
     """Over `channels`, of which there is at least one. A live source may be at rest, whatever it looks like."""
-    loud, quiet, usual_loud, usual_quiet = (
-        in_decibels(levels)[channels] for levels in (found.loud, found.quiet, usual.loud, usual.quiet)
-    )
-    spectra, usual_spectra = (np.array(each.spectra_db)[channels] for each in (found, usual))
+    loud = in_decibels(found.loud)[channels]
+    quiet = in_decibels(found.quiet)[channels]
+    spectra = np.array(found.spectra_db)[channels]
+    usual_loud = in_decibels(usual.loud)[channels]
+    usual_quiet = in_decibels(usual.quiet)[channels]
+    usual_spectra = np.array(usual.spectra_db)[channels]
     level_db = middle(loud - usual_loud)
     quiet_db = middle(quiet - usual_quiet)
     range_db = middle(loud - quiet)

@@ -52,7 +52,8 @@ def measured_lines_hz(samples: Float64, rate_hz: float, model_mains_hz: float, s
     segments -= segments.mean(axis=2, keepdims=True)
     peak = max(segments.max(), -segments.min(), 1e-300)
     segments *= window / peak  # To stay in the range of single precision.
-    spectra = np.abs(np.fft.rfft(segments.astype(np.float32))[:, :, : bins[-1] + _BESIDE[-1] + 1])
+    last_bin = bins[-1] + _BESIDE[-1]
+    spectra = np.abs(np.fft.rfft(segments.astype(np.float32))[:, :, : last_bin + 1])
     beside = np.sort(spectra[:, :, bins[:, None] + _BESIDE], axis=3)[:, :, :, len(_BESIDE) // 2]
     floor = _FAINTEST * spectra[:, :, bins[0] + _BESIDE[0] :].max(axis=2, keepdims=True).min(axis=0)
     amplitudes = spectra[:, :, bins].min(axis=0)  # (channels, lines)
@@ -61,7 +62,8 @@ def measured_lines_hz(samples: Float64, rate_hz: float, model_mains_hz: float, s
     proving = (lines_hz < _PROVING_HZ) & (prominence > _PROVING_PROMINENCE)
     has_foreign = (proving & ~are_own).any()
     has_strong_own = peak * float(amplitudes[:, proving & are_own].max(initial=0)) > strongest_own
-    found: list[float] = lines_hz[np.where(are_own, has_strong_own, has_foreign) & (prominence > _PROMINENCE)].tolist()
+    is_proven = np.where(are_own, has_strong_own, has_foreign)
+    found: list[float] = lines_hz[is_proven & (prominence > _PROMINENCE)].tolist()
     return found
 
 
@@ -74,7 +76,8 @@ def settled_notches(lines_hz: list[float], samples: Float64, rate_hz: float) -> 
     blocks = samples[: count * size].reshape(count, size, -1)
     tuned_hz = np.array(lines_hz) * (1 + _detuning(np.array(lines_hz), blocks, rate_hz))
     seconds = np.arange(-round(_SETTLING_SECONDS * rate_hz), 1) / rate_hz
-    hum = (np.exp(2j * np.pi * np.outer(seconds, tuned_hz)) @ _amplitudes(tuned_hz, samples[: 2 * size], rate_hz)).real
+    waves = np.exp(2j * np.pi * np.outer(seconds, tuned_hz))
+    hum = (waves @ _amplitudes(tuned_hz, samples[: 2 * size], rate_hz)).real
     notches = _notches(tuned_hz, rate_hz)
     notches.push(hum[:-1] - hum[-1] + samples[0])
     return notches

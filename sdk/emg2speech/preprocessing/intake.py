@@ -8,8 +8,8 @@ import numpy as np
 from emg2speech.arrays import Float64
 from emg2speech.dsp import CausalFilter
 from emg2speech.errors import RecordingError
-from emg2speech.preprocessing.conditioning import CausalStep, Feed, check_finite
 from emg2speech.preprocessing.hum import settled_notches
+from emg2speech.preprocessing.pairing import CausalStep, Pairing, check_finite
 from emg2speech.preprocessing.proof import Misfit
 from emg2speech.recordings import empty_rows, faulty_channels
 
@@ -22,7 +22,7 @@ _SILENCING_MISFITS = 2  # One alone is a knock on an electrode, and is over by t
 class Intake:
     """A value: `push` gives the next one, so a chunk that is refused changes nothing."""
 
-    feed: Feed  # Of a recording with no samples.
+    feed: Pairing  # Of a recording with no samples.
     scale: float
     filters: list[CausalStep]
     hum_hz: list[float]
@@ -42,7 +42,7 @@ class Intake:
     warnings: tuple[str, ...] = ()
 
     @classmethod
-    def start(cls, feed: Feed) -> "Intake":
+    def start(cls, feed: Pairing) -> "Intake":
         nothing = np.empty((0, feed.spec.channels))
         hum_hz = feed.hum_hz(nothing)
         notches = settled_notches(hum_hz, nothing, feed.rate_hz())

@@ -95,9 +95,9 @@ class Proof:
             return
         loud_db = in_decibels(found.loud)[channels]
         if self.spec.microvolts_per_unit and not self.spec.amplitude:
-            quiet_db = in_decibels(found.quiet)[channels]
-            quiet, loud = (self.spec.microvolts_per_unit * 10 ** (middle(each) / 20) for each in (quiet_db, loud_db))
-            self._check_microvolts(quiet, loud)
+            quiet = 10 ** (middle(in_decibels(found.quiet)[channels]) / 20)
+            loud = 10 ** (middle(loud_db) / 20)
+            self._check_microvolts(self.spec.microvolts_per_unit * quiet, self.spec.microvolts_per_unit * loud)
         self._check_channels(dict(zip(channels, loud_db - middle(loud_db), strict=True)), 1)
 
     def _check_amplitude(self, found: float, usual: float) -> None:

@@ -61,8 +61,13 @@ def joined(pieces: Iterable[Array | None]) -> Array | None:
 def masked_pass(graph: Graph, frames: Array, start: int, stop: int) -> Array:
     """One call at the smallest size that holds `frames`. Returns its output from `start` to `stop`."""
     count = frames.shape[1]
-    size = next((size for size in graph.sizes if size >= count), count)
+    size = size_for(graph, count, otherwise=count)
     return graph.run(padded(frames, size))[OUTPUT][:, start:stop]
+
+
+def size_for(graph: Graph, count: int, *, otherwise: int) -> int:
+    """The smallest of its fixed sizes that holds so many frames."""
+    return next((size for size in graph.sizes if size >= count), otherwise)
 
 
 def padded(frames: Array, size: int) -> Arrays:

@@ -15,7 +15,9 @@ _LONGEST_UNIT_FRAMES = 200
 def greedy(scores: Float32, previous: int = -1) -> Indices:
     """The likeliest symbol of each of (frames, symbols + 1), without repeats or blanks."""
     best = scores.argmax(axis=1)
-    kept: Indices = best[(best != np.append(previous, best[:-1])) & (best != scores.shape[1] - 1)]
+    is_new = best != np.append(previous, best[:-1])
+    blank = scores.shape[1] - 1
+    kept: Indices = best[is_new & (best != blank)]
     return kept
 
 
@@ -25,7 +27,8 @@ def spread(durations: Float32, owed: float = 0.0) -> tuple[Indices, Float32, flo
     ends = owed + np.cumsum(lengths)
     middles = np.arange(0.5, ends[-1])
     units = np.searchsorted(ends, middles)
-    return units, (1 - (ends[units] - middles) / lengths[units]).astype(np.float32), ends[-1] - len(middles)
+    places = 1 - (ends[units] - middles) / lengths[units]
+    return units, places.astype(np.float32), ends[-1] - len(middles)
 
 
 class _HostRunner:

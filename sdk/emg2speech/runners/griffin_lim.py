@@ -37,7 +37,8 @@ class GriffinLimGraph:
         # einsum rounds each frame alike in any block, which BLAS does not, and the iteration amplifies rounding.
         energy = np.exp(np.minimum(log_mel, _LOUDEST_LOG_MEL))
         magnitude = np.maximum(np.einsum("tm,mf->tf", energy, _inverse_filterbank()), 0)
-        spectrum = previous = magnitude * _starting_phase()
+        spectrum = magnitude * _starting_phase()
+        previous = spectrum
         for _ in range(self._iterations):
             consistent = mel.stft(_overlap_add(spectrum))
             spectrum = consistent + _MOMENTUM * (consistent - previous)

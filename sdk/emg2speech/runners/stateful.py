@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from emg2speech.runners.base import Cursor, joined, masked_pass, padded
+from emg2speech.runners.base import Cursor, joined, masked_pass, padded, size_for
 from emg2speech_engines.graph import NEXT_STATE, OUTPUT, STATE, Array, Graph
 
 
@@ -46,7 +46,7 @@ class StatefulRunner:
         if not sizes or not wanted:
             return min(wanted, self.block_frames)
         if final:
-            return next((size for size in sizes if size >= wanted), sizes[-1])
+            return size_for(self.graph, wanted, otherwise=sizes[-1])
         return max((size for size in sizes if size <= wanted), default=0)
 
     def _run(self, cursors: Sequence[Cursor], size: int) -> list[Array]:

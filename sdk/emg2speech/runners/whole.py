@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from emg2speech.errors import RecordingError
-from emg2speech.runners.base import Cursor, padded
+from emg2speech.runners.base import Cursor, padded, size_for
 from emg2speech_engines.graph import INPUT, OUTPUT, Array, Graph
 
 
@@ -31,7 +31,7 @@ class WholeRunner:
         if not self.graph.sizes:
             return self.graph.run({INPUT: frames})[OUTPUT]
         count = frames.shape[1]
-        size = next(size for size in self.graph.sizes if size >= count)
+        size = size_for(self.graph, count, otherwise=self.max_frames)
         return self.graph.run({INPUT: padded(frames, size)[INPUT]})[OUTPUT][:, :count]
 
     def _too_long(self, frames: float) -> RecordingError:

@@ -6,7 +6,8 @@ from emg2speech.runtime.backends.fixed_sizes import fixed_sizes, longest, sizes_
 from emg2speech.runtime.backends.plain import cpu_runner
 from emg2speech.runtime.backends.tensorrt.climb import Progress, climb
 from emg2speech.runtime.choice import load_pipeline
-from emg2speech.runtime.pipeline import EngineChoice, LoadedStage, Outputs, Pipeline
+from emg2speech.runtime.outputs import Outputs
+from emg2speech.runtime.pipeline import EngineChoice, LoadedStage, Pipeline
 from emg2speech.runtime.variants import runner_on
 from emg2speech.runtime.words.alignment import Aligner
 from emg2speech.runtime.words.graphs import Pronunciations, Spelling, read_pronunciations, search_graph

@@ -1,10 +1,11 @@
-"""Close a model that other threads may be using."""
+"""The calls into a model, which may be closed while other threads use it."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from emg2speech.errors import EngineError
+from emg2speech_engines.graph import GraphError
 
 
 class Calls:
@@ -19,12 +20,15 @@ class Calls:
 
     @contextmanager
     def one(self) -> Iterator[None]:
+        """An engine's failure in it becomes the SDK's own error."""
         with self._lock:
             self._running += 1
         try:
             if self._is_closed:
                 raise EngineError(f"{self._name} has been closed. Load it again.")
             yield
+        except GraphError as error:
+            raise EngineError(str(error)) from error
         finally:
             with self._lock:
                 self._running -= 1

@@ -2,15 +2,13 @@
 
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from emg2speech import mel
 from emg2speech.arrays import Float32
 from emg2speech.audio import Audio
 from emg2speech.bundles import Bundle, Output, Stage, latency_seconds, stream_obstacle
@@ -20,9 +18,10 @@ from emg2speech.preprocessing import Feed, InputSpec, Preprocessed, Preprocessin
 from emg2speech.recordings import Recording
 from emg2speech.runners import Cursor, Runner, WholeRunner, run_all
 from emg2speech.runtime.calls import Calls
+from emg2speech.runtime.outputs import Outputs
 from emg2speech.runtime.words.transcript import Transcript, why_silent
 from emg2speech.runtime.words.writing import Words
-from emg2speech_engines.graph import Array, GraphError
+from emg2speech_engines.graph import Array
 
 _WARM_UP_FRAMES = 32
 _LIVE_FRAMES = range(1, 11)  # The kernels plan each size of chunk once, which would be heard as a gap.
@@ -43,24 +42,6 @@ class LoadedStage:
     stage: Stage
     runner: Runner
     live_runner: Runner
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """What became of one recording."""
-
-    arrays: Mapping[Output, Float32]  # Each is (frames, ...), and may be empty.
-    seconds: Mapping[str, float]  # By stage. A GPU's stage is waited for only if its output was asked for.
-    warnings: tuple[str, ...]
-    transcript: Transcript | None = None  # Of audio that says decoded words.
-
-    @property
-    def audio(self) -> Audio:
-        return Audio(self.arrays["audio"].ravel(), mel.SAMPLE_RATE_HZ, self.warnings)
-
-    @property
-    def log_mel(self) -> Float32:
-        return self.arrays["mel"].reshape(-1, mel.BINS)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -135,11 +116,12 @@ class Pipeline:
         for output in wanted:
             self.require(output)
         if self.says_words and "audio" in wanted:
-            return self._spoken(self.run(preprocessed, "scores", *(each for each in wanted if each != "audio")))
+            others = [output for output in wanted if output != "audio"]
+            return self._spoken(self.run(preprocessed, "scores", *others))
         arrays = dict.fromkeys(wanted, np.empty(0, np.float32))
         seconds = {}
         frames = preprocessed.frames[None]
-        with self._calls.one(), _engine_errors():
+        with self._calls.one():
             count = max(number for number, loaded in enumerate(self.stages, 1) if loaded.stage.output in wanted)
             for loaded in self.stages[:count]:
                 stage = loaded.stage
@@ -161,7 +143,7 @@ class Pipeline:
 
     def say(self, text: str) -> Audio:
         speaker = self.words and self.words.speaker
-        with self._calls.one(), _engine_errors():
+        with self._calls.one():
             if not speaker:
                 raise BundleError(f"{self.name} has no voice for text. Use a model from the words recipe.")
             return speaker.say(text)
@@ -177,7 +159,7 @@ class Pipeline:
     def advance(self, streams: Sequence[Sequence[Cursor]], frames: Sequence[Float32], final: bool) -> list[Float32]:
         """Each stream's next frames in, and the samples that are ready out. A stream has a cursor for each stage."""
         pieces: list[Array | None] = [piece[None] if len(piece) else None for piece in frames]
-        with self._calls.one(), _engine_errors():
+        with self._calls.one():
             for loaded, cursors in zip(self.stages, zip(*streams, strict=True), strict=True):
                 for cursor, piece in zip(cursors, pieces, strict=True):
                     cursor.add(piece)
@@ -187,7 +169,7 @@ class Pipeline:
 
     def warm_up(self) -> None:
         frames = np.zeros((1, _WARM_UP_FRAMES, *self.preprocessing.frame_shape(self.input)), np.float32)
-        with self._calls.one(), _engine_errors():
+        with self._calls.one():
             self.warm_engine()
             if self.words and self.words.speaker:
                 self.words.speaker.warm_up()
@@ -224,14 +206,6 @@ class Pipeline:
                 remedy += ", and export again with --precision fp32"
             raise EngineError(f"The {stage.name} of {self.name} gave NaN or infinity. {remedy}.")
         return result
-
-
-@contextmanager
-def _engine_errors() -> Iterator[None]:
-    try:
-        yield
-    except GraphError as error:
-        raise EngineError(str(error)) from error
 
 
 def _free(stages: list[LoadedStage], release: Callable[[], object]) -> None:

@@ -64,6 +64,7 @@ def _draw_trials(axes: Axes, trials: Trials) -> None:
     for index, label in enumerate(dict.fromkeys(trials.labels)):
         # The palette is in pairs of a dark and a light shade, and the dark ones are taken first.
         colour = colormaps["tab20"](2 * index % 20 + index // 10)
-        axes.scatter(*points[labels == label].T, color=colour, s=14, label=label[:_LONGEST_LABEL])
+        across, up = points[labels == label].T
+        axes.scatter(across, up, color=colour, s=14, label=label[:_LONGEST_LABEL])
     axes.set(title=f"The power of the {trials.kind}, by t-SNE", xticks=[], yticks=[])
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")

@@ -91,13 +91,13 @@ class CpuBackend(Backend):
 
         stage = check.stage
         sources = {variant.file: covered(variant.file, self._contents) for variant in stage.graphs}
-        team = self._team = self._team or kernels.team_for(self._loading)
+        self._team = self._team or kernels.team_for(self._loading)
+        team = self._team
         bf16 = may_round and team.library.processor.has_bf16 and not stage.feeds_a_choice
+        rounded = Verdict(self._bundle, stage, f"{team.library.name} bf16", self._cache)
         # A pass in fp32 after bf16 has failed is remembered as such, so that bf16 is not tried at every start.
-        rounded, exact = (
-            Verdict(self._bundle, stage, f"{team.library.name} {each}", self._cache)
-            for each in ("bf16", "fp32 only" if bf16 else "fp32")
-        )
+        exact_setup = "fp32 only" if bf16 else "fp32"
+        exact = Verdict(self._bundle, stage, f"{team.library.name} {exact_setup}", self._cache)
 
         def proven(verdict: Verdict, *, bf16: bool) -> Runner:
             graphs = {file: FusedGraph(source, team, bf16=bf16) for file, source in sources.items()}

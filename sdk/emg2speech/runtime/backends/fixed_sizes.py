@@ -1,6 +1,6 @@
 """The lengths that a GPU runs a stage at. Fixed shapes allow CUDA graphs, and input is split or padded to fit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from emg2speech.bundles import Manifest, SinglePass, Stage, Whole, Windowed
 
@@ -27,9 +27,9 @@ def fixed_sizes(stage: Stage, *, files: bool, live: bool) -> Sizes:
         while 2 * sizes[-1] < 3 * (stage.left_frames + stage.right_frames):
             sizes.append(3 * sizes[-1] // 2)
         return {main: tuple(sizes)}
-    chunks = _LIVE if live else ()
     if not files:
         return {main: _LIVE}
+    chunks = _LIVE if live else ()
     # Flushing the delay would cost as much as that many more frames.
     single = stage.find(SinglePass)
     if single:
@@ -42,6 +42,10 @@ def _up_to(most: int) -> tuple[int, ...]:
     sizes = list(_UTTERANCE)
     while sizes[-1] < most:
         sizes.append(2 * sizes[-1])
+    return ending_at(sizes, most)
+
+
+def ending_at(sizes: Iterable[int], most: int) -> tuple[int, ...]:
     return (*(size for size in sizes if size < most), most)
 
 

@@ -11,6 +11,7 @@ from emg2speech.runners import Runner, WindowedRunner, run_all
 from emg2speech.runtime.backends.base import Backend, Loading
 from emg2speech.runtime.backends.check import Check, Verdict
 from emg2speech.runtime.backends.cpu import CpuBackend, is_hifigan, this_processor
+from emg2speech.runtime.backends.fixed_sizes import ending_at
 from emg2speech.runtime.variants import runner_on
 from emg2speech_engines.extras import missing_extra
 from emg2speech_engines.graph import Graph, GraphError
@@ -113,5 +114,4 @@ def _padded_sizes(stage: Stage, variant: GraphVariant) -> tuple[int, ...]:
         most = stage.left_frames + stage.block_frames + stage.right_frames
     else:
         most = stage.block_frames
-    sizes = _VOCODER_FRAMES if is_hifigan(stage) else _PADDED_FRAMES
-    return (*(size for size in sizes if size < most), most)
+    return ending_at(_VOCODER_FRAMES if is_hifigan(stage) else _PADDED_FRAMES, most)
