@@ -38,7 +38,7 @@ class Losses:
     def _interpolated(self, piece: Float64, good: np.ndarray) -> Float64:
         samples = np.vstack([self._last_good, np.where(good, piece, np.nan)])
         is_known = np.isfinite(samples)
-        has_started = np.logical_or.accumulate(is_known).all(axis=1)
+        has_started = np.all(np.logical_or.accumulate(is_known), axis=1)
         if has_started.any():
             for channel, known in zip(samples.T, is_known.T, strict=True):
                 fill_in(channel, known)

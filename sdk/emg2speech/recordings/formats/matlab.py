@@ -27,7 +27,8 @@ def open_mat(path: Path) -> Iterator[Contents]:
         return
     with path.open("rb") as file:
         # Version 4 is never compressed, and has no elements.
-        variables = loadmat(checked(file, str(path)) if major == 1 else file, simplify_cells=True)
+        safe = checked(file, str(path)) if major == 1 else file
+        variables = loadmat(safe, simplify_cells=True)  # type: ignore[arg-type]  # Its stubs know only paths.
     yield _labchart(variables) if variables.keys() >= _LABCHART else contents_of(dict(_flat(variables, "")), str(path))
 
 
