@@ -22,6 +22,7 @@ from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.loop.descent import descend, rate_share
 from emg2speech_training.loop.distributed import Place, process_group
+from emg2speech_training.loop.muon import WithMuon, suits_muon
 from emg2speech_training.loop.resume import saved_run, settings_of, sole_writer
 from emg2speech_training.loop.task import Losses, Task
 from emg2speech_training.recipes import AnyRecipe, CtcRecipe, DecoderRecipe, Recipe, WordRecipe
@@ -162,14 +163,19 @@ class _Trainer:
 def _optimizer(model: nn.Module, recipe: AnyRecipe) -> torch.optim.Optimizer:
     # Decay would pull norms, biases and Mamba's time constants away from their scale.
     groups: dict[bool, list[nn.Parameter]] = {True: [], False: []}
+    matrices = []
     for name, parameter in model.named_parameters():
-        groups[parameter.ndim > 1 and not name.endswith("A_log")].append(parameter)
-    return torch.optim.Adam(
+        if recipe.optimizer == "muon" and suits_muon(name, parameter):
+            matrices.append(parameter)
+        else:
+            groups[parameter.ndim > 1 and not name.endswith("A_log")].append(parameter)
+    adam = torch.optim.Adam(
         [{"params": group, "weight_decay": recipe.weight_decay if decays else 0.0} for decays, group in groups.items()],
         betas=recipe.betas,
-        decoupled_weight_decay=recipe.optimizer == "adamw",
+        decoupled_weight_decay=recipe.optimizer != "adam",
         fused=True,
     )
+    return WithMuon(adam, matrices, recipe.weight_decay) if matrices else adam
 
 
 @torch.no_grad()

@@ -13,7 +13,7 @@ _MEL_RECIPE_ORDER = (
 _UNUSED = {"filter_bank": None, "emphasis": 0.0}  # Release 0.1 did not have these.
 # Keys that came after 0.2, with the values that mean what it did.
 _LATER: dict[str, object] = {"optimizer": "adamw", "betas": [0.9, 0.999], "batch_rows": 0, "kmeans": ""}
-_LATER |= {"mel_std": "corpus", "members": 1, "attention_layers": None}
+_LATER |= {"mel_std": "corpus", "members": 1, "attention_layers": None, "drop_from_rows": False}
 _LATER |= {"lyric_exponent": 1.0, "front_end_activation": "relu", "gate_activation": None}
 
 

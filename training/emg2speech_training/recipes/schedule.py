@@ -16,7 +16,8 @@ class Schedule(Schema, frozen=True, kw_only=True):
     # The parts of a batch that processes share out. It must be a multiple of their number.
     shards: Count = 2
     # Adam adds the weight decay to the gradient. AdamW applies it to the weights.
-    optimizer: Literal["adamw", "adam"] = "adamw"
+    # "muon" trains the hidden linear layers with Muon, and the rest with AdamW.
+    optimizer: Literal["adamw", "adam", "muon"] = "adamw"
     betas: tuple[_Share, _Share] = (0.9, 0.999)  # How slowly the optimiser's two averages move.
     learning_rate: Positive  # The highest. It rises in a straight line, and then falls to 0 in another.
     warmup_share: _Share = 0.05  # The share of the run in which it rises.
