@@ -17,6 +17,7 @@ from emg2speech_export.language.language import write_search
 from tests.word_models import HEAD, scores_for
 
 CTC = Head(name="phones", symbols=PHONES)
+PAIRED = Head(name="phones", symbols=PHONES, states=2, paired=True)
 
 
 def search_for(model, head, folder, **changes):
@@ -91,6 +92,29 @@ def test_the_confidence_is_by_the_bundles_own_regression(tmp_path):
 @pytest.mark.parametrize("mark", "'\u2018\u2019\u02bc\u00b4`\uff07\u2032")
 def test_any_apostrophe_stays_inside_its_word(mark):
     assert words_of(f"\u2018Don{mark}t, go!") == ["don't", "go"]
+
+
+@pytest.fixture(scope="module")
+def plain_and_paired(homophones, tmp_path_factory):
+    return [search_for(homophones, head, tmp_path_factory.mktemp("search"), margin=40) for head in (HEAD, PAIRED)]
+
+
+@pytest.mark.parametrize("phones", ["sil TH AE NG K Y UW sil", "AY S IY", "T UW sil Y IH R Z AH G OW", "sil"])
+def test_neighbours_that_make_no_difference_change_nothing(plain_and_paired, phones):
+    plain, paired = plain_and_paired
+    scores = scores_for(phones, sureness=6)
+    scores += np.random.default_rng(0).standard_normal(scores.shape, np.float32)
+    repeated = scores.repeat(len(PHONES), axis=1)
+    expected = {each.words: each.cost for each in plain.sentences(scores)[:5]}
+    assert {each.words: each.cost for each in paired.sentences(repeated)[:5]} == pytest.approx(expected, abs=0.02)
+    assert paired.transcript(repeated, 50).words == plain.transcript(scores, 50).words
+
+
+def test_each_half_is_scored_with_its_neighbour_across_words():
+    halves = [("AY", 0, "sil"), ("AY", 1, "S"), ("S", 0, "AY"), ("S", 1, "IY"), ("IY", 0, "S"), ("IY", 1, "sil")]
+    columns = [(PHONES.index(own) * 2 + half) * len(PHONES) + PHONES.index(other) for own, half, other in halves]
+    found = Aligner(PAIRED)(np.zeros((6, PAIRED.size), np.float32), [[("AY",)], [("S", "IY")]])
+    assert (found.columns.tolist(), found.spans) == (columns, [(0, 2), (2, 6)])
 
 
 @pytest.fixture(scope="module")

@@ -39,6 +39,9 @@ class Aligner:
         takes_a_frame = labels[:, 0] > 0
         columns = labels[takes_a_frame, 0] - 1
         starts: Indices = (np.cumsum(takes_a_frame) - takes_a_frame)[labels[:, 1] > 0]
+        if self._head.paired:  # A word's label comes with the second half of the phone before it.
+            first_halves = np.flatnonzero(columns // self._head.neighbours % 2 == 0)
+            starts = first_halves[np.searchsorted(first_halves, starts)]
         sounding = np.flatnonzero(~np.isin(columns, self._quiet))
         limits = np.append(starts, len(columns))[1:]
         ends = sounding[np.searchsorted(sounding, limits) - 1] + 1

@@ -62,10 +62,16 @@ def sentence_graph(head: Head, frames_to_phones: Fst, words: Sequence[Sequence[S
 def topology(head: Head, marks: int = 0, phone_cost: float = 0) -> Fst:
     """H. It also gives, for no frame, each of so many marks that follow the phones among the labels."""
     phones = len(head.symbols)
-    lines = list(_hmm(head, phone_cost) if head.states else _ctc(phones))
-    between_phones = range(1 if head.states else phones + 1)
-    for state in between_phones:
-        lines += [str(state), *(f"{state} {state} 0 {phones + 1 + mark}" for mark in range(marks))]
+    if head.paired:
+        lines = list(_pairs(head, phone_cost))
+        between_phones = range(phones)
+    elif head.states:
+        lines = ["0", *_hmm(head, phone_cost)]
+        between_phones = range(1)
+    else:
+        between_phones = range(phones + 1)
+        lines = [*_ctc(phones), *map(str, between_phones)]
+    lines += [f"{state} {state} 0 {phones + 1 + mark}" for state in between_phones for mark in range(marks)]
     return compiled(lines, "olabel")
 
 
@@ -90,6 +96,30 @@ def _hmm(head: Head, phone_cost: float) -> Iterator[str]:
         yield from (f"{state} {state} {state} 0" for state in states)
         yield from (f"{state} {following} {following} 0" for state, following in pairwise(states))
         yield f"{states[-1]} 0 0 0"
+
+
+def _pairs(head: Head, phone_cost: float) -> Iterator[str]:
+    """The state is the last phone, whose second half is still to come. So the next phone is read before that half."""
+    silence = head.symbols.index(SILENCE)
+    phones = range(len(head.symbols))
+    columns = [head.columns_of(symbol) for symbol in head.symbols]
+    fresh = count(len(phones))
+
+    yield f"{silence}"
+    for last in phones:
+        second_halves = columns[last][len(phones) :]  # Silence has none.
+        for phone in phones:
+            halves = [*second_halves[phone : phone + 1], columns[phone][last]]
+            states = [next(fresh) for _ in halves]
+            yield f"{last} {states[0]} {halves[0] + 1} {phone + 1} {phone_cost}"
+            yield from (f"{state} {state} {column + 1} 0" for state, column in zip(states, halves, strict=True))
+            if second_halves:
+                yield f"{states[0]} {states[1]} {halves[1] + 1} 0"
+            yield f"{states[-1]} {phone} 0 0"
+        if second_halves:
+            end = next(fresh)
+            yield from (f"{state} {end} {second_halves[silence] + 1} 0" for state in (last, end))
+            yield f"{end}"
 
 
 def _lexicon(head: Head, pronunciations: Pronunciations) -> tuple[Fst, int]:
