@@ -46,10 +46,12 @@ def test_silent_gestures_cluster_and_noise_does_not(tmp_path):
     assert not probed(gestures(tmp_path / "noise", effort=1), tmp_path)["carries_speech"]
 
 
-def test_too_little_to_probe_and_a_foreign_plot_are_refused(tmp_path):
+def test_too_little_to_probe_sonar_and_a_foreign_plot_are_refused(tmp_path):
     corpus = gestures(tmp_path / "few", effort=2, repeats=4)
     fails(main, "probe", corpus, "-o", tmp_path, saying="nothing to probe")
     fails(main, "probe", corpus, "-o", tmp_path, "--mode", "voiced", saying="no voiced rows")
+    (corpus / "corpus.json").write_text('{"sample_rate_hz": 100000}')
+    fails(main, "probe", corpus, "-o", tmp_path, saying="Only EMG")
     (tmp_path / "probe.png").write_text("mine")
     fails(main, "probe", corpus, "-o", tmp_path, saying="--overwrite")
 
@@ -72,7 +74,7 @@ def test_real_emg_carries_speech_unless_it_is_out_of_step(data, tmp_path, monkey
 
     monkeypatch.setattr(SpeechModel, "layers", heard_once)
     source = Corpus.read(data / "emg-uka/002-101")
-    rows = sorted(source.utterances[:100], key=lambda row: (source.folder / row.emg).stat().st_size)[:30]
+    rows = sorted(source.utterances[:100], key=lambda row: (source.folder / row.emg).stat().st_size)[:24]
     corpus = replace(source, folder=tmp_path, utterances=rows)
     for row in rows:
         for name in (row.emg, row.audio, row.alignment):

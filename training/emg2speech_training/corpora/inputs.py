@@ -20,6 +20,7 @@ from emg2speech_training.errors import CorpusError, refuse_bad_rows
 
 _WIDEST_RATIO = 30  # In eleven EMG-UKA sessions, every row is within about 1.5 times its session's median.
 _WIDEST_CHANNEL_DB = 45  # Neighbouring units are 60 dB apart.
+_LARGEST_MISMATCH_SECONDS = 0.25
 
 
 def input_spec(corpus: Corpus, rows: Sequence[Utterance], initial: InputSpec | None = None) -> InputSpec:
@@ -36,6 +37,14 @@ def input_spec(corpus: Corpus, rows: Sequence[Utterance], initial: InputSpec | N
         return with_what_it_states(msgspec.convert(rig | {"channels": channels}, InputSpec), first)
     except msgspec.ValidationError as error:
         raise CorpusError(f"{corpus.folder}'s settings cannot be used: {error}.") from error
+
+
+def require_same_length(**seconds: float) -> None:
+    """Of a row's files, such as `EMG=2.5, audio=2.6`."""
+    if max(seconds.values()) - min(seconds.values()) > _LARGEST_MISMATCH_SECONDS:
+        first, *others = seconds
+        rest = " and ".join(f"its {name} {seconds[name]:.2f} s" for name in others)
+        raise ValueError(f"its {first} lasts {seconds[first]:.2f} s but {rest} (check the rate)")
 
 
 def reading_text(filtered: Filtered, spec: InputSpec, preprocessing: Preprocessing) -> str:

@@ -37,9 +37,8 @@ class SymbolJudge:
             counts["uer"] = _count(self._speech.units(row.text, self._centres)[0].tolist(), decoded["units"].tolist())
         elif "units" in decoded and row.emg in self._given:
             counts["uer"] = _count(self._given[row.emg].tolist(), decoded["units"].tolist())
-        wanted = (
-            [PHONES[index] for index in phones_of(row.text, self._language)[1:-1]] if SILENCE in self._phones else []
-        )
+        phones = phones_of(row.text, self._language)[1:-1] if SILENCE in self._phones else ()
+        wanted = [PHONES[index] for index in phones]
         if wanted:
             found = (self._phones[index] for index in decoded["phones"])
             counts["per"] = _count(wanted, [phone for phone in found if phone != SILENCE])

@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from emg2speech import Audio, mel
 from emg2speech.arrays import Floats
+from emg2speech_training.corpora.inputs import require_same_length
 from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.ctc.speech_model import FRAME_RATE_HZ, SpeechModel
 from emg2speech_training.probe.chance import AgainstChance, shuffles
@@ -19,7 +20,6 @@ FEWEST_SENTENCES = 21  # The seven that are held out have 5040 orders, which is 
 _HELD_OUT_ONE_IN = 3
 _RIDGE_PER_FEATURE = 4
 _POINTS = 256  # Each sentence is stretched to this length, so that any two can be compared.
-_LARGEST_MISMATCH_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -90,9 +90,7 @@ def map_layers(signals: Signals, speech: dict[Utterance, Audio], speech_model: s
 def _sentence(signals: Signals, row: Utterance, speech: Audio, model: SpeechModel) -> _Sentence:
     """At the power's frames."""
     power = signals.power(row)
-    emg_seconds = len(power) / signals.power_rate_hz
-    if abs(emg_seconds - speech.duration_seconds) > _LARGEST_MISMATCH_SECONDS + 1 / FRAME_RATE_HZ:
-        raise ValueError(f"its EMG lasts {emg_seconds:.2f} s but its audio {speech.duration_seconds:.2f} s")
+    require_same_length(EMG=len(power) / signals.power_rate_hz, audio=speech.duration_seconds)
     times = np.arange(len(power)) / signals.power_rate_hz
 
     def at_times(frames: Floats, rate_hz: float) -> Floats:

@@ -7,6 +7,9 @@ from emg2speech.preprocessing import BandPass, Covariance, Feed, Notch, Preproce
 from emg2speech_training.corpora.corpus import Corpus
 from emg2speech_training.corpora.inputs import input_spec
 from emg2speech_training.corpora.table import Utterance
+from emg2speech_training.errors import CorpusError
+
+_FASTEST_EMG_HZ = 48_000  # A sound card's. Only sonar is faster.
 
 
 class Signals:
@@ -14,6 +17,8 @@ class Signals:
         self.corpus = corpus
         self._spec = input_spec(corpus, rows)
         self.rate_hz = self._spec.sample_rate_hz
+        if self.rate_hz > _FASTEST_EMG_HZ:
+            raise CorpusError(f"{corpus.folder} is at {self.rate_hz:g} Hz, as sonar is. Only EMG can be probed.")
         self.channel_names = self._spec.channel_names or tuple(map(str, range(self._spec.channels)))
         # A slow rig has only a part of the paper's band.
         paper = BandPass()
