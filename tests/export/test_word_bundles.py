@@ -1,6 +1,7 @@
 """A word model's language, and its bundle's way from EMG to speech."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -11,14 +12,16 @@ import soundfile
 
 from emg2speech import BundleError, EngineError, Recognizer, Synthesizer, TextError, Transcript, cli
 from emg2speech.bundles import Bundle
-from emg2speech.runtime import Ngrams, Speaker
+from emg2speech.runtime import Ngrams
+from emg2speech_export.bundling.assembly import write_bundle
 from emg2speech_export.cli import main
 from emg2speech_export.errors import ExportError
 from emg2speech_export.language import estimation
 from emg2speech_export.language.dictionaries import english
 from emg2speech_export.language.language import Language
+from emg2speech_export.language.sounds import sounds
 from emg2speech_export.language.sphinx import trigram
-from emg2speech_export.language.voices import DEFAULT_VOICE, sounds, write_voice
+from emg2speech_export.language.voices import DEFAULT_VOICE
 from emg2speech_training.evaluation.recognition import Listener
 from tests.support import HELLO, run, succeeds
 from tests.word_models import HEAD, PHRASES, tone_voice, word_checkpoint, write_word_bundle
@@ -122,6 +125,8 @@ def test_an_unsure_bundle_is_silent_and_says_so(tmp_path):
     ("files", "message"),
     [
         ({"phrases": "hello", "vocabulary": "hello"}, "whole language"),
+        ({"phrases": "hello", "rescorer": ""}, "drop --phrases"),
+        ({"voice_vocoder": ""}, "emg2speech-train voice"),
         ({"phrases": " \n"}, "no words"),
         ({"phrases": "room 101"}, "lacks these words"),
         ({"language_model": "hello"}, "must be ARPA"),
@@ -144,9 +149,13 @@ def test_sounds_are_written_as_the_voices_were_taught(word, british, american):
     assert [sounds(word, english()[word][0], is_british=each) for each in (True, False)] == [british, american]
 
 
-def test_the_stock_voice_is_understood(tmp_path):
+def test_the_stock_voice_is_understood_with_its_vocoder_on_the_kernels(tmp_path):
     text = "please bring me a glass of cold water"
-    voice = write_voice(DEFAULT_VOICE, {word: english()[word] for word in text.split()}, tmp_path)
-    audio = Speaker(voice, tmp_path, threads=1).say(text).resampled(16000)
+    (tmp_path / "phrases.txt").write_text(text)
+    language = Language(phrases=tmp_path / "phrases.txt", voice=DEFAULT_VOICE)
+    write_bundle(word_checkpoint(), None, tmp_path / "out", vocabulary=language, log=lambda _: None)
+    synth = Synthesizer(tmp_path / "out")
+    assert re.search("vocoder in (bf16|fp32)", synth.engine.reason)
+    assert "vocoder" not in Recognizer(tmp_path / "out").engine.reason
     listener = Listener("openai/whisper-tiny", "en")
-    assert listener.errors(text, listener.transcribe(audio.samples))["wer"] == (0, 8)
+    assert listener.errors(text, listener.transcribe(synth.say(text).resampled(16000).samples))["wer"] == (0, 8)

@@ -4,12 +4,12 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 import msgspec
 
 from emg2speech.bundles import SILENCE, Bundle, Head, Lexicon, numbered
 from emg2speech.runtime import Ngrams, Pronunciations, Search, search_graph
+from emg2speech_export.bundling.assembly import Writable as Writable
 from emg2speech_export.errors import ExportError
 from emg2speech_export.language import estimation
 from emg2speech_export.language.dictionaries import (
@@ -20,15 +20,12 @@ from emg2speech_export.language.dictionaries import (
     read_sentences,
     spelled_with,
 )
+from emg2speech_export.language.rescorers import with_rescorer
 from emg2speech_export.language.tuning import CONFIDENCE, PHRASES, Tuning, tuning_for
-from emg2speech_export.language.voices import write_voice
+from emg2speech_export.language.voices import is_own, write_voice
 
 Log = Callable[[str], None]
 _CTC = Lexicon(words="lexicon.txt", language_model="words.arpa", graph="words.fst")
-
-
-class Writable(Protocol):
-    def write(self, folder: Path, heads: Sequence[Head], log: Log) -> Lexicon: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,11 +37,17 @@ class Language:
     vocabulary: Path | None = None
     phrases: Path | None = None
     text: Path | None = None
+    rescorer: str | None = None  # A causal language model's folder, or its name on the hub.
     voice: str | None = None
+    voice_vocoder: Path | None = None  # For a voice of our own.
     min_confidence: float | None = None
 
     def write(self, folder: Path, heads: Sequence[Head], log: Log) -> Lexicon:
         head = _phone_head(heads)
+        if self.voice_vocoder and not is_own(self.voice or ""):
+            raise ExportError("--voice-vocoder is for a --voice from emg2speech-train voice. Drop it.")
+        if self.rescorer and (self.phrases or not head.states):
+            raise ExportError("--rescorer is for a word model that says free sentences. Drop it, or drop --phrases.")
         own = {word: ways for word, ways in read_dictionary(self.lexicon).items() if ways} if self.lexicon else {}
         # A model and a dictionary that come together may be for any language.
         dictionary = own if own and self.language_model else english() | own
@@ -53,12 +56,15 @@ class Language:
         pronunciations = {word: spelled_with(head.symbols, word, ways) for word, ways in spelled if ways}
         if not pronunciations:
             raise ExportError(f"The dictionary has none of the words of {self.language_model}, which must be ARPA.")
+        voice = write_voice(self.voice, dictionary, folder, log, self.voice_vocoder) if self.voice else None
         log(f"Building the search for {len(pronunciations):,} words and {len(model.probabilities):,} n-grams")
         lexicon = write_search(folder, head, pronunciations, model, PHRASES if self.phrases else None)
+        if self.rescorer:
+            lexicon = with_rescorer(lexicon, self.rescorer, list(pronunciations), folder, log)
         return msgspec.structs.replace(
             lexicon,
             min_confidence=lexicon.min_confidence if self.min_confidence is None else self.min_confidence,
-            voice=write_voice(self.voice, dictionary, folder) if self.voice else None,
+            voice=voice,
         )
 
     def _model(self, dictionary: Dictionary, own: Dictionary) -> Ngrams:
@@ -95,7 +101,10 @@ class Inherited:
         lexicon = self.bundle.manifest.lexicon
         if lexicon is None or tuple(heads) != self.bundle.manifest.heads:
             raise ExportError(f"{self.bundle.name} has no words for this model's phones.")
-        for name in lexicon.files:
+        manifest = self.bundle.manifest
+        # A graph's weights lie in a file of their own, under the same first name.
+        parts = {"rescorer", *(stage.name for stage in manifest.voice_stages)}
+        for name in lexicon.files | {name for name in manifest.sha256 if name.partition(".")[0] in parts}:
             shutil.copyfile(self.bundle.folder / name, folder / name)
         return lexicon
 

@@ -17,10 +17,26 @@ _OPTIONS = (
     click.option("--text", type=PATH, help="The speaker's own writing, to make its words and phrases likelier."),
     click.option("--lexicon", type=PATH, help="A pronouncing dictionary, which comes before CMU's."),
     click.option("--language-model", type=PATH, metavar="ARPA", help="An n-gram model in place of general English."),
-    click.option("--voice", help="A Piper voice's name or .onnx file, or none.  [default: en_US-ljspeech-medium]"),
+    click.option("--rescorer", metavar="MODEL", help="Reorder the best sentences by this: HuggingFaceTB/SmolLM2-135M."),
+    click.option(
+        "--voice",
+        help="A Piper voice's name or .onnx file, a .pt from emg2speech-train voice, or none.  "
+        "[default: en_US-ljspeech-medium]",
+    ),
+    click.option("--voice-vocoder", type=PATH, help="For such a .pt: as for --vocoder.  [default: Griffin-Lim]"),
     click.option("--min-confidence", type=click.FloatRange(0, 1), help="Stay silent below this."),
 )
-NAMES = ("vocabulary", "phrases", "text", "lexicon", "language_model", "voice", "min_confidence")
+NAMES = (
+    "vocabulary",
+    "phrases",
+    "text",
+    "lexicon",
+    "language_model",
+    "rescorer",
+    "voice",
+    "voice_vocoder",
+    "min_confidence",
+)
 
 
 def language_options(command: _Command) -> _Command:

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from emg2speech.bundles import Confidence, WidePass
 
 CONFIDENCE = Confidence(bias=-10.2, agreement=13.8, misfit=-2.1)
+RESCORING_WEIGHT = 0.5
+RESCORED_SENTENCES = 50
+RESCORING_LEEWAY = 3  # It widens the margin, since a rescorer gains only from sentences that the search has kept.
 _WIDE_PASS = WidePass(margin=14, most_states=3000)
 
 

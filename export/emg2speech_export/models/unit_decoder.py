@@ -35,9 +35,9 @@ class VoiceConfig(UnitDecoderConfig):
     AHEAD_FRAMES: ClassVar[tuple[int, ...]] = (2, 2, 2, 2)
     DROPOUT: ClassVar[float] = 0.15
 
-    family: Literal["voice"] = "voice"
-    width: int = 128
-    kernel: int = 5
+    family: Literal["voice"] = "voice"  # It marks the recipe as a voice's.
+    width: int = 128  # Of each block.
+    kernel: int = 5  # The phones or frames that a block reads.
 
 
 class _Stack(nn.Module):

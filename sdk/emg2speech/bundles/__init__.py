@@ -13,6 +13,7 @@ from emg2speech.bundles.manifest import (
     Confidence,
     Lexicon,
     Manifest,
+    Rescoring,
     Voice,
     WidePass,
 )
@@ -51,6 +52,7 @@ __all__ = [
     "Output",
     "Portable",
     "Relabel",
+    "Rescoring",
     "SinglePass",
     "Spread",
     "Stage",

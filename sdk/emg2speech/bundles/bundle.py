@@ -78,8 +78,10 @@ class Bundle:
 
     def check_pair(self, stage: Stage) -> tuple[Float32, Float32]:
         """A synthetic input for a stage that has a graph, and PyTorch's output for it."""
-        names = [INPUT, *(other.name for other in self.manifest.stages)]
-        with np.load(self.folder / self.manifest.check) as arrays:
+        voice = self.manifest.voice
+        owner = voice if voice and stage.name in (other.name for other in voice.stages) else self.manifest
+        names = [INPUT, *(other.name for other in owner.stages)]
+        with np.load(self.folder / str(owner.check)) as arrays:
             own = f"{stage.name}.{INPUT}"
             given = own if own in arrays else names[names.index(stage.name) - 1]
             return arrays[given], arrays[stage.name]

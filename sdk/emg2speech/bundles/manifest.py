@@ -22,12 +22,35 @@ Margin = Annotated[float, msgspec.Meta(ge=1, le=1000)]
 
 
 class Voice(Schema, frozen=True, kw_only=True):
-    """What says the words: a voice in Piper's format."""
+    """What says the words. Their sounds go through any `model`, and then through any `stages`."""
 
     name: str
-    model: FileName = "voice.onnx"
-    settings: FileName = "voice.json"
+    model: FileName | None = "voice.onnx"  # With the inputs of a voice in Piper's format.
+    settings: FileName | None = "voice.json"  # The model's.
     sounds: FileName = "sounds.txt"  # A line is a word, a tab, and the voice's symbols for it.
+    stages: tuple[Stage, ...] = ()
+    check: FileName | None = None  # For the stages, like the manifest's own.
+
+    def __post_init__(self) -> None:
+        if bool(self.model) != bool(self.settings) or bool(self.stages) != bool(self.check):
+            raise ValueError("a voice's model goes with its settings, and its stages with their check")
+        if not (self.stages[-1].output == "audio" if self.stages else self.model):
+            raise ValueError("a voice must end in audio")
+
+    @property
+    def files(self) -> set[str]:
+        """But for those that its stages name."""
+        return set(filter(None, [self.model, self.settings, self.sounds, self.check]))
+
+
+class Rescoring(Schema, frozen=True, kw_only=True):
+    """A neural language model, which reorders the sentences that the search has found."""
+
+    name: str
+    model: FileName = "rescorer.onnx"
+    tokens: FileName = "tokens.json"
+    weight: Annotated[float, msgspec.Meta(gt=0, le=100)]  # Of its cost, beside the search's own.
+    sentences: Annotated[int, msgspec.Meta(ge=2, le=1000)]
 
 
 class WidePass(Schema, frozen=True, kw_only=True):
@@ -55,14 +78,16 @@ class Lexicon(Schema, frozen=True, kw_only=True):
     graph: FileName | None = None  # HLG, as OpenFst's. Without it, it is made from the two files on loading.
     margin: Margin = 25.0  # Of the search for many sentences.
     wide_pass: WidePass | None = None
+    rescoring: Rescoring | None = None
     confidence: Confidence = Confidence()
     min_confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0  # Below it, nothing is spoken.
     voice: Voice | None = None
 
     @property
     def files(self) -> set[str]:
-        spoken = (self.voice.model, self.voice.settings, self.voice.sounds) if self.voice else ()
-        return {self.words, self.language_model, *filter(None, [self.graph]), *spoken}
+        spoken = self.voice.files if self.voice else ()
+        rescoring = (self.rescoring.model, self.rescoring.tokens) if self.rescoring else ()
+        return {self.words, self.language_model, *filter(None, [self.graph]), *spoken, *rescoring}
 
 
 class Clusters(Schema, frozen=True, kw_only=True):
@@ -102,7 +127,8 @@ class Manifest(Schema, frozen=True, kw_only=True):
             raise ValueError("a bundle speaks with a voice or with a vocoder, and not with both")
         if not self.stages[0].find(Portable):
             raise ValueError("the first stage must have a graph")
-        named = {v.file for stage in self.graph_stages() for v in stage.variants if not isinstance(v, HostVariant)}
+        stages = (*self.graph_stages(), *self.voice_stages)
+        named = {v.file for stage in stages for v in stage.variants if not isinstance(v, HostVariant)}
         named |= self.lexicon.files if self.lexicon else set()
         unlisted = (named | {self.check}) - self.sha256.keys()
         if unlisted:
@@ -111,6 +137,10 @@ class Manifest(Schema, frozen=True, kw_only=True):
     @property
     def voice(self) -> Voice | None:
         return self.lexicon.voice if self.lexicon else None
+
+    @property
+    def voice_stages(self) -> tuple[Stage, ...]:
+        return self.voice.stages if self.voice else ()
 
     @property
     def speaks(self) -> bool:

@@ -12,8 +12,9 @@ from emg2speech.runtime.variants import runner_on
 from emg2speech.runtime.words.alignment import Aligner
 from emg2speech.runtime.words.graphs import Pronunciations, Spelling, read_pronunciations, search_graph
 from emg2speech.runtime.words.ngrams import END, NEVER, START, Gram, Ngrams
+from emg2speech.runtime.words.rescoring import Tokens, TokenTree
 from emg2speech.runtime.words.search import Search
-from emg2speech.runtime.words.speaking import Speaker, VoiceSettings, words_of
+from emg2speech.runtime.words.speaking import Piper, Speaker, VoiceSettings, words_of
 from emg2speech.runtime.words.transcript import Transcript, Word
 
 __all__ = [
@@ -29,11 +30,14 @@ __all__ = [
     "Ngrams",
     "Outputs",
     "Pipeline",
+    "Piper",
     "Progress",
     "Pronunciations",
     "Search",
     "Speaker",
     "Spelling",
+    "TokenTree",
+    "Tokens",
     "Transcript",
     "VoiceSettings",
     "Word",

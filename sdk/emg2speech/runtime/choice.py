@@ -10,7 +10,8 @@ from emg2speech.bundles import Bundle, Output, Stage
 from emg2speech.errors import EngineError, OutputError
 from emg2speech.parallel import Cores, LastingPool
 from emg2speech.runtime.backends import BACKENDS
-from emg2speech.runtime.backends.base import Loading
+from emg2speech.runtime.backends.base import Backend, Loading
+from emg2speech.runtime.backends.cpu import CpuBackend
 from emg2speech.runtime.backends.plain import cpu_runner
 from emg2speech.runtime.pipeline import EngineChoice, LoadedStage, Pipeline
 from emg2speech.runtime.words.writing import load_words
@@ -38,7 +39,8 @@ def load_pipeline(
     bundle = Bundle.open(model, verify=False, cache=cache)
     threads = threads or usable_cores()
     contents = bundle.verified_graphs(threads)
-    words = load_words(bundle, until=until, threads=threads, contents=contents)
+    stages = _stages_until(bundle.manifest.stages, until)
+    voice_stages = bundle.manifest.voice_stages if until == "audio" else ()
     is_auto = engine == "auto"
     passed_over: list[str] = []
     for name in BACKENDS if is_auto else [engine]:
@@ -46,11 +48,10 @@ def load_pipeline(
         try:
             with ExitStack() as resources:
                 cores = _cores(threads, resources)
-                stages = _stages_until(bundle.manifest.stages, until)
                 loading = Loading(
                     bundle=bundle,
                     contents=contents,
-                    stages=stages,
+                    stages=[*stages, *voice_stages],
                     cache=cache,
                     cores=cores,
                     resources=resources,
@@ -59,8 +60,7 @@ def load_pipeline(
                 unsuitable = BACKENDS[name].why_auto_skips(loading) if is_auto else None
                 if unsuitable:
                     raise GraphError(unsuitable)
-                pipeline = _load(EngineChoice(name, reason), loading)
-                pipeline.words = words
+                pipeline = _load(EngineChoice(name, reason), loading, until)
                 contents.clear()  # Each graph has taken those that it needs.
                 return pipeline
         except (GraphError, OutputError) as error:
@@ -71,17 +71,16 @@ def load_pipeline(
     raise EngineError(f"The engine {passed_over[-1]}. For more, see: emg2speech doctor") from cause
 
 
-def _load(choice: EngineChoice, loading: Loading) -> Pipeline:
+def _load(choice: EngineChoice, loading: Loading, until: Output) -> Pipeline:
     bundle = loading.bundle
     backend = BACKENDS[choice.name](loading)
-    stages = []
-    for stage in loading.stages:
-        if stage.accelerated:
-            runner = backend.runner(stage)
-            stages.append(LoadedStage(stage, runner, backend.live_runner(stage, runner)))
-        else:
-            runner = cpu_runner(stage, bundle.folder, loading.cores, loading.contents)
-            stages.append(LoadedStage(stage, runner, runner))
+    stages = [_loaded(stage, backend, loading) for stage in _stages_until(bundle.manifest.stages, until)]
+    voice = None
+    if bundle.manifest.voice and until == "audio":
+        # A voice has no engines, and takes a CPU a small part of the time that it speaks for.
+        voice_backend = CpuBackend(loading) if backend.on_gpu else backend
+        voice = [_loaded(stage, voice_backend, loading).runner for stage in bundle.manifest.voice_stages]
+    words = load_words(bundle, voice, threads=loading.cores.count, contents=loading.contents)
     if backend.setup:
         choice = replace(choice, reason=f"{choice.reason}; {backend.setup}")
     return Pipeline(
@@ -95,7 +94,16 @@ def _load(choice: EngineChoice, loading: Loading) -> Pipeline:
         warm_engine=backend.warm_up,
         release=loading.resources.pop_all().close,
         bundle=bundle,
+        words=words,
     )
+
+
+def _loaded(stage: Stage, backend: Backend, loading: Loading) -> LoadedStage:
+    if stage.accelerated:
+        runner = backend.runner(stage)
+        return LoadedStage(stage, runner, backend.live_runner(stage, runner))
+    runner = cpu_runner(stage, loading.bundle.folder, loading.cores, loading.contents)
+    return LoadedStage(stage, runner, runner)
 
 
 def _cores(count: int, resources: ExitStack) -> Cores:

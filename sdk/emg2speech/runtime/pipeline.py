@@ -171,8 +171,8 @@ class Pipeline:
         frames = np.zeros((1, _WARM_UP_FRAMES, *self.preprocessing.frame_shape(self.input)), np.float32)
         with self._calls.one():
             self.warm_engine()
-            if self.words and self.words.speaker:
-                self.words.speaker.warm_up()
+            if self.words:
+                self.words.warm_up()
             for loaded in self.stages:
                 if self.latency_seconds:
                     for count in [_WARM_UP_FRAMES] if self.on_gpu else _LIVE_FRAMES:

@@ -16,7 +16,9 @@ from emg2speech.runtime.words.alignment import Aligner
 from emg2speech.runtime.words.decoding import best_sentence, many_sentences
 from emg2speech.runtime.words.graphs import read_pronunciations, search_graph
 from emg2speech.runtime.words.ngrams import Ngrams
+from emg2speech.runtime.words.rescoring import Rescorer
 from emg2speech.runtime.words.transcript import Transcript, Word
+from emg2speech_engines.graph import Contents
 
 _SENTENCES = 20
 _ALTERNATIVES = 5
@@ -41,7 +43,9 @@ class Evidence:
 class Search:
     """It keeps nothing between calls."""
 
-    def __init__(self, lexicon: Lexicon, head: Head, folder: Path) -> None:
+    def __init__(
+        self, lexicon: Lexicon, head: Head, folder: Path, *, threads: int = 1, contents: Contents | None = None
+    ) -> None:
         self._lexicon = lexicon
         self._aligner = Aligner(head)
         try:
@@ -55,6 +59,15 @@ class Search:
         if self._graph is None or self._graph.start < 0:
             raise BundleError("The lexicon and its language model allow no sentence. Export the bundle again.")
         self._words = ["", *self._pronunciations]
+        self._rescorer = None
+        if lexicon.rescoring:
+            self._rescorer = Rescorer(
+                lexicon.rescoring, folder, self._pronunciations, threads=threads, contents=contents
+            )
+
+    def warm_up(self) -> None:
+        if self._rescorer:
+            self._rescorer.warm_up()
 
     def transcript(self, scores: Float32, frame_rate_hz: float) -> Transcript:
         sentences = self.sentences(scores)
@@ -80,13 +93,16 @@ class Search:
             return []
         lexicon = self._lexicon
         scaled = scores * np.float32(math.log(10) / lexicon.weight)
-        found = many_sentences(self._graph, scaled, margin=lexicon.margin, count=_SENTENCES)
+        count = lexicon.rescoring.sentences if lexicon.rescoring else _SENTENCES
+        found = many_sentences(self._graph, scaled, margin=lexicon.margin, count=count)
         if lexicon.wide_pass:
             found += best_sentence(self._graph, scaled, lexicon.wide_pass)
         costs: dict[tuple[str, ...], float] = {}
         for each in sorted(found, key=lambda each: each.cost):
             costs.setdefault(tuple(self._words[label] for label in each.labels), each.cost)
-        return [Sentence(words, cost) for words, cost in costs.items()]
+        if self._rescorer:
+            costs = self._rescorer(costs)
+        return [Sentence(words, costs[words]) for words in sorted(costs, key=costs.__getitem__)[:_SENTENCES]]
 
     def examine(self, scores: Float32, sentences: Sequence[Sentence]) -> tuple[Evidence, list[tuple[int, int]]]:
         """With the frames of each word of the best sentence."""

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from emg2speech.arrays import Float32
-from emg2speech.bundles import Bundle, Output, head_columns
-from emg2speech.runners import greedy
+from emg2speech.bundles import Bundle, head_columns
+from emg2speech.runners import Runner, greedy
 from emg2speech.runtime.words.search import Search
 from emg2speech.runtime.words.speaking import Speaker
 from emg2speech.runtime.words.transcript import Transcript
@@ -19,22 +19,29 @@ from emg2speech_engines.graph import Contents
 class Words:
     write: Callable[[Float32], Transcript]  # From the first stage's scores.
     speaker: Speaker | None = None
+    search: Search | None = None
+
+    def warm_up(self) -> None:
+        if self.search:
+            self.search.warm_up()
+        if self.speaker:
+            self.speaker.warm_up()
 
 
-def load_words(bundle: Bundle, *, until: Output, threads: int, contents: Contents) -> Words | None:
-    """None if the model gives no text."""
+def load_words(bundle: Bundle, voice: Sequence[Runner] | None, *, threads: int, contents: Contents) -> Words | None:
+    """None if the model gives no text. `voice` runs the voice's stages, and is None if nothing will be spoken."""
     manifest = bundle.manifest
     columns = head_columns(manifest.heads)
     heads = {head.name: head for head in manifest.heads}
     lexicon = manifest.lexicon
     if lexicon is None:
         return Words(partial(_spelled, heads["text"].symbols, columns["text"])) if "text" in heads else None
-    search = Search(lexicon, heads["phones"], bundle.folder)
+    search = Search(lexicon, heads["phones"], bundle.folder, threads=threads, contents=contents)
     rate_hz = manifest.preprocessing.frame_rate_hz(manifest.input)
     speaker = None
-    if lexicon.voice and until == "audio":
-        speaker = Speaker(lexicon.voice, bundle.folder, threads=threads, contents=contents)
-    return Words(lambda scores: search.transcript(scores[:, columns["phones"]], rate_hz), speaker)
+    if lexicon.voice and voice is not None:
+        speaker = Speaker(lexicon.voice, bundle.folder, voice, threads=threads, contents=contents)
+    return Words(lambda scores: search.transcript(scores[:, columns["phones"]], rate_hz), speaker, search)
 
 
 def _spelled(pieces: Sequence[str], columns: slice, scores: Float32) -> Transcript:
