@@ -25,7 +25,7 @@ from emg2speech_training.loop.distributed import Place, process_group
 from emg2speech_training.loop.muon import WithMuon, suits_muon
 from emg2speech_training.loop.resume import saved_run, settings_of, sole_writer
 from emg2speech_training.loop.task import Losses, Task
-from emg2speech_training.recipes import AnyRecipe, CtcRecipe, DecoderRecipe, Recipe, WordRecipe
+from emg2speech_training.recipes import AnyRecipe, CtcRecipe, DecoderRecipe, Recipe, VoiceRecipe, WordRecipe
 
 
 def fit(
@@ -94,6 +94,8 @@ def fit(
 def _rows_read(corpus: Corpus, recipe: AnyRecipe) -> list[Utterance]:
     if isinstance(recipe, DecoderRecipe):  # It reads only their text.
         return []
+    if isinstance(recipe, VoiceRecipe):
+        return corpus.training_rows(with_silent=False)
     return corpus.training_rows(with_silent=not isinstance(recipe, Recipe) or recipe.silent)
 
 
@@ -103,6 +105,10 @@ def _task(corpus: Corpus, recipe: AnyRecipe, *rest: Any) -> Task:
         from emg2speech_training.mel.task import MelTask
 
         return MelTask(corpus, recipe, *rest)
+    if isinstance(recipe, VoiceRecipe):
+        from emg2speech_training.words.voice_task import VoiceTask
+
+        return VoiceTask(corpus, recipe, *rest)
     if isinstance(recipe, WordRecipe):
         from emg2speech_training.words.task import WordTask
 

@@ -3,7 +3,7 @@
 import click
 
 from emg2speech.command import SETTINGS
-from emg2speech_training.cli import calibrate, decoder, evaluate, fit, probe, simulate, vocoder
+from emg2speech_training.cli import calibrate, decoder, evaluate, fit, probe, simulate, vocoder, voice
 
 _COMMANDS = [
     calibrate.calibrate,
@@ -13,6 +13,7 @@ _COMMANDS = [
     probe.probe,
     simulate.simulate,
     vocoder.vocoder,
+    voice.voice,
 ]
 
 

@@ -11,13 +11,15 @@ from emg2speech_export.models.config import PRESETS, EncoderConfig
 from emg2speech_export.models.phone_net import PhoneNetConfig
 from emg2speech_export.models.resnet import ResNetConfig
 from emg2speech_export.models.tds import TdsConfig
+from emg2speech_export.models.unit_decoder import VoiceConfig
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.recipes.ctc import CtcRecipe, DecoderRecipe
 from emg2speech_training.recipes.mel import Recipe
+from emg2speech_training.recipes.voice import VoiceRecipe
 from emg2speech_training.recipes.words import WordRecipe
 
 _PACKAGED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
-AnyRecipe = Recipe | CtcRecipe | WordRecipe | DecoderRecipe
+AnyRecipe = Recipe | CtcRecipe | WordRecipe | DecoderRecipe | VoiceRecipe
 _FAMILIES: dict[str, Any] = PRESETS | {"tds": TdsConfig(), "resnet": ResNetConfig(), "phone-net": PhoneNetConfig()}
 
 
@@ -38,6 +40,8 @@ def recipe_from(settings: dict[str, Any]) -> AnyRecipe:
     model = msgspec.convert(settings["model"], dict[str, Any])
     if "family" not in model:
         return parsed(settings, DecoderRecipe)
+    if model["family"] == VoiceConfig.family:
+        return parsed(settings, VoiceRecipe)
     preset = _pick(_FAMILIES, model["family"], "family")
     model = merged(msgspec.to_builtins(preset), model)
     if isinstance(preset, EncoderConfig):

@@ -6,6 +6,6 @@ from emg2speech_training.recipes.schedule import Schedule
 
 
 class VoiceRecipe(Schedule, frozen=True, kw_only=True):
-    model: VoiceConfig
+    model: VoiceConfig  # The decoder's sizes.
     shards: Count = 1
     textgrids: bool = True  # Without them, a linear model finds where the phones lie.
