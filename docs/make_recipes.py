@@ -44,6 +44,7 @@ _TITLES = {
     "WordRecipe": "Word models",
     "CtcRecipe": "Unit and text models",
     "DecoderRecipe": "The unit decoder",
+    "VoiceRecipe": "A voice for word models",
 }
 _CTC_MODELS = (TdsConfig, ResNetConfig)  # That recipe's `model` may be either.
 _UNBOUNDED = 1_000_000  # A bound from here on only keeps out absurd values.
@@ -112,11 +113,11 @@ def _kind(kind: kinds.Type) -> str:
     if isinstance(kind, kinds.UnionType):
         return " or ".join(_kind(each) for each in kind.types if not isinstance(each, kinds.NoneType))
     if isinstance(kind, kinds.LiteralType):
-        return " or ".join(map(_as_toml, kind.values))
+        return ", ".join(map(_as_toml, kind.values))
     if isinstance(kind, kinds.TupleType):
-        return f"list of {len(kind.item_types)}: {_kind(kind.item_types[0])}"
+        return f"list of {len(kind.item_types)}, each {_kind(kind.item_types[0])}"
     if isinstance(kind, kinds.CollectionType):
-        return f"list: {_kind(kind.item_type)}"
+        return f"list, each {_kind(kind.item_type)}"
     bounds = {sign: getattr(kind, name, None) for name, sign in _BOUNDS.items()}
     stated = [f"{sign} {bound:g}" for sign, bound in bounds.items() if bound is not None and bound < _UNBOUNDED]
     return f"{_PLAIN[type(kind)]} {', '.join(stated)}".rstrip()
