@@ -13,7 +13,8 @@ import torch
 import emg2speech_export
 from emg2speech import Recognizer
 from emg2speech.bundles import Bundle
-from emg2speech.preprocessing import Envelopes
+from emg2speech.preprocessing import Activity, Envelopes
+from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_training import trainer
 from emg2speech_training.cli import main
 from emg2speech_training.corpora.corpus import Corpus, Rig
@@ -39,8 +40,9 @@ learning_rate = 1e-2
 mixed_precision = false
 [model]
 width = 32
+filters = 8
 layers = 1
-members = 1
+members = 2
 """
 
 
@@ -160,6 +162,66 @@ def test_envelopes_do_not_depend_on_an_electrodes_gain(rate_hz):
     assert change[:, : Envelopes.BANDS].mean() == pytest.approx(np.log(100), abs=0.4)
     assert change[0, Envelopes.BANDS + Envelopes.SLOW] == pytest.approx(-4, abs=0.01)
     assert np.isfinite(Envelopes()(signal * [1, 0, 1, 1], rate_hz)).all()
+
+
+@pytest.mark.parametrize("rate_hz", [250, 600, 1024, 2000])
+def test_activity_is_the_same_for_any_gain_offset_and_rate(rate_hz):
+    seconds = np.arange(3 * rate_hz)[:, None] / rate_hz
+    muscles = np.random.default_rng(0).standard_normal((len(seconds), 4)) * np.where(seconds < 1.5, 1, 10)
+    signal = muscles + 20 * np.sin(2 * np.pi * 2 * seconds) * [1, 0, 0, 0]
+    step = Activity()
+    frames = step(signal, rate_hz)
+    assert frames.shape == (len(Envelopes()(signal, rate_hz)), *step.frame_shape(4))
+    np.testing.assert_allclose(step(signal * [1, 30, 0.1, 2] + 5000, rate_hz), frames, atol=5e-3)
+    powers, slow, *_ = np.split(frames, np.cumsum(step.columns(4)), axis=2)
+    assert (powers[85:, 2:].mean() - powers[:65, 2:].mean()) == pytest.approx(np.log(100), abs=0.5)
+    window, hop = step.sizes(rate_hz)
+    skin = np.sin(2 * np.pi * 2 * (window / 2 + hop * np.arange(len(frames))) / rate_hz)
+    assert all(np.corrcoef(skin, track)[0, 1] > 0.9 for track in slow[:, 0].T)
+    assert np.isfinite(step(signal * [1, 0, 1, 1], rate_hz)).all()
+    assert [len(step(signal[:count], rate_hz)) for count in (window - 1, window)] == [0, 1]
+
+
+def test_a_loud_first_sample_does_not_drown_the_first_word():
+    signal = np.random.default_rng(0).standard_normal((2 * RATE_HZ, 4))
+    loud = np.vstack([np.full(4, 4), signal[1:]])
+    before, after = (Activity()(each, RATE_HZ)[3:15, :, 7:10] for each in (signal, loud))
+    assert np.abs(after - before).mean() < 0.25
+
+
+def test_each_half_of_a_phone_has_its_neighbour():
+    def states(*phones):
+        return [column for phone in phones for column in HEAD.columns_of(phone)]
+
+    found = targets.neighbours_of(np.repeat(states("S", "IY", "IY", "sil", "N"), 2), HEAD)[::2]
+    assert [HEAD.symbols[index] for index in found] == ["sil", "IY", "S", "IY", "IY", "sil", "IY", "sil", "sil"]
+
+
+def test_the_search_reads_the_scores_that_training_fitted(days):
+    checkpoint = word_checkpoint(days / "run/best.pt")
+    model = checkpoint.encoder.eval()
+    signal = np.load(days / "monday/0.npy").astype(float)
+    features = Frames.of(torch.from_numpy(checkpoint.preprocessing.frames(signal, rate_hz=RATE_HZ))[None])
+    scores = model(features, Carry()).values[0].unflatten(1, (HEAD.size, -1))
+    for module in model.modules():
+        module.training = not isinstance(module, torch.nn.Dropout)
+    state = HEAD.columns_of("IY")[1]
+    plain, hidden = zip(*(member(model.parts_of(features)) for member in model.members), strict=True)
+    chosen = torch.full(hidden[0].shape[:2], state)
+    logits = [member.neighbours(each, chosen)[0] for member, each in zip(model.members, hidden, strict=True)]
+    evidence = torch.stack(logits).mean(0).log_softmax(1) - model.neighbour_log_prior[state]
+    expected = torch.stack(plain).mean(0)[0, :, state, None] - model.log_prior[state] + 0.6 * evidence
+    torch.testing.assert_close(scores[:, state], expected, atol=1e-3, rtol=0)
+    assert not scores[:, HEAD.columns_of("sil")[0]].diff().any()
+
+
+def test_a_stored_word_bundle_is_calibrated(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/stored/words-3.zip", tmp_path / "old")
+    day = write_corpus(tmp_path / "day", 12, 0, order=[0, 1, 2, 3, 4, 5, 0, 1], rate_hz=1000)
+    (tmp_path / "brief.toml").write_text("epochs = 1")
+    succeeds(main, "calibrate", tmp_path / "old", day, "-o", tmp_path / "new", "--recipe", tmp_path / "brief.toml")
+    old, new = (Bundle.open(tmp_path / name).manifest for name in ("old", "new"))
+    assert (new.heads, new.preprocessing, new.lexicon) == (old.heads, old.preprocessing, old.lexicon)
 
 
 def test_a_silent_row_may_name_its_target(simulated, tmp_path):

@@ -1,11 +1,12 @@
 """From a recording to the frames that an encoder reads. Training and inference both run this code."""
 
+from emg2speech.preprocessing.activity import Activity
 from emg2speech.preprocessing.calibration import Reading, calibrated, with_readings, with_what_it_states
 from emg2speech.preprocessing.channels import has_channels, live_order
 from emg2speech.preprocessing.conditioning import Feed
 from emg2speech.preprocessing.drift import Drift
 from emg2speech.preprocessing.echoes import EchoDifferences, EchoProfiles
-from emg2speech.preprocessing.envelopes import Envelopes
+from emg2speech.preprocessing.envelopes import Columns, Envelopes
 from emg2speech.preprocessing.fingerprint import Fingerprint
 from emg2speech.preprocessing.framing import BandSpectra, CausalFrame, Covariance, Frame, Samples
 from emg2speech.preprocessing.intake import Intake
@@ -15,9 +16,11 @@ from emg2speech.preprocessing.scaling import Log, RunningNorm, SoftClip, UnitPow
 from emg2speech.preprocessing.steps import BandPass, HighPass, InputSpec, Notch, Preprocessing, Reference, amplitude
 
 __all__ = [
+    "Activity",
     "BandPass",
     "BandSpectra",
     "CausalFrame",
+    "Columns",
     "Covariance",
     "Drift",
     "EchoDifferences",

@@ -9,6 +9,7 @@ import numpy as np
 from emg2speech.arrays import Float32, Float64, Floats
 from emg2speech.dsp import Design, band_pass, butterworth, notch
 from emg2speech.parallel import ONE_CORE, Cores
+from emg2speech.preprocessing.activity import Activity
 from emg2speech.preprocessing.echoes import EchoDifferences, EchoProfiles
 from emg2speech.preprocessing.envelopes import Envelopes
 from emg2speech.preprocessing.fingerprint import Fingerprint
@@ -83,7 +84,9 @@ class BandPass(Step, frozen=True, kw_only=True, tag="band_pass"):
 
 
 Filter = Reference | Notch | HighPass | BandPass
-_Framing = Frame | CausalFrame | Samples | Covariance | BandSpectra | Envelopes | EchoDifferences | EchoProfiles
+_Framing = (
+    Frame | CausalFrame | Samples | Covariance | BandSpectra | Envelopes | Activity | EchoDifferences | EchoProfiles
+)
 Feature = _Framing | ZeroChannels | SoftClip | Log | ZScore | RunningNorm | UnitPower
 
 

@@ -64,13 +64,18 @@ class Inputs:
 
     def load(self, row: Utterance, jitter: np.random.Generator | None) -> Float32:
         """(frames, rows, columns)"""
-        values: Float32 = read_array(self._paths[row], "values")
+        values = self.cached(row)
         if jitter and self.frames[row] > _MOST_JITTER_FRAMES:
             values = values[jitter.integers(self._hop or _MOST_JITTER_FRAMES) :]
-        if not self._hop:
-            return values
+        return self.frames_of(values) if self._hop else values
+
+    def cached(self, row: Utterance) -> Float32:
+        values: Float32 = read_array(self._paths[row], "values")
+        return values
+
+    def frames_of(self, samples: Float32) -> Float32:
         rate_hz = self.spec.sample_rate_hz
-        return self.preprocessing.after_framing(self.preprocessing.framing(values, rate_hz), rate_hz=rate_hz)
+        return self.preprocessing.after_framing(self.preprocessing.framing(samples, rate_hz), rate_hz=rate_hz)
 
     def _compute(self, row: Utterance) -> dict[str, Any]:
         feed = Feed(self._corpus.load(row), self.spec, self.preprocessing, "the corpus's first row")

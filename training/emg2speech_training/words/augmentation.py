@@ -1,43 +1,50 @@
 """Random changes that make a few minutes of EMG stand for other days, speeds and electrodes."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from emg2speech.arrays import Float32, Indices
-from emg2speech.preprocessing import Envelopes
+from emg2speech.arrays import Indices
+from emg2speech.preprocessing import Columns
+from emg2speech_engines.arithmetic import ceil_div
+from emg2speech_export.models.phone_net import Parts
 from emg2speech_training.recipes import WordRecipe
+from emg2speech_training.words.rows import STEPS
 
-_POWERS = slice(Envelopes.BANDS)
-_SLOW = slice(Envelopes.BANDS, Envelopes.BANDS + Envelopes.SLOW)
 _MASK_FRAMES = 5
-_LEAST_REST_FRAMES = 10
-_REST_FRAMES = 50
 
 
-def augmented(
-    features: Float32, targets: Indices, recipe: WordRecipe, rng: np.random.Generator
-) -> tuple[Float32, Indices]:
-    step = np.exp(rng.uniform(-recipe.stretch, recipe.stretch))
-    kept = np.arange(rng.random() / 2, len(features), step).astype(int)
-    out = features[kept]
-    frames, channels, _ = out.shape
+def at_another_speed(steps: int, recipe: WordRecipe, rng: np.random.Generator) -> Indices:
+    """Which of a row's fine steps are its frames."""
+    speed = np.exp(rng.uniform(-recipe.stretch, recipe.stretch))
+    return np.arange(rng.uniform(0, min(STEPS, steps)), steps, STEPS * speed).astype(int)
+
+
+def disturbed(parts: Parts, utterances: Tensor, columns: Columns, recipe: WordRecipe) -> Parts:
+    """`utterances` numbers the utterance that each frame is from."""
+    rows, time, electrodes, _ = parts.changing.shape
+    count = int(utterances.max()) + 1
+    device = utterances.device
+
+    def each_utterance(*shape: int) -> Tensor:
+        return torch.randn(count, *shape, device=device)
+
+    shifts = torch.zeros(count, *parts.changing.shape[2:], device=device)
+    scales = torch.ones_like(shifts)
+    jitter = recipe.gain_jitter
     # More rest around the words raises every level alike, since levels are relative to the recording's mean.
-    out[:, :, _POWERS] += recipe.gain_jitter * (rng.normal(size=(channels, 1)) + rng.normal(0.5))
-    out[:, :, _SLOW] *= rng.lognormal(0, recipe.gain_jitter * 2 / 3, (channels, 1))
-    out += recipe.noise * rng.standard_normal(out.shape, np.float32)
-    spans = frames // _MASK_FRAMES + 2
-    is_blank = rng.random((spans, channels)) < recipe.mask_share
-    is_blank |= rng.random((spans, 1)) < recipe.mask_share / 2
-    is_blank |= rng.random(channels) < recipe.mask_share / 3
-    out[is_blank.repeat(_MASK_FRAMES, axis=0)[rng.integers(_MASK_FRAMES) :][:frames]] = 0
-    return out, targets[kept]
+    shifts[:, :, : columns.powers] = jitter * (each_utterance(electrodes, 1) + each_utterance(1, 1) + 0.5)
+    scales[:, :, columns.powers :][:, :, : columns.slow] = (jitter * 2 / 3 * each_utterance(electrodes, 1)).exp()
+    gains = (jitter / 2 * each_utterance(electrodes, 1)).exp()
 
-
-def rest_alone(rest: Float32) -> Float32 | None:
-    """What a row's silent frames would be as a recording of their own, which would bring their noise up to full level.
-
-    Without such rows, a model finds words in a face at rest.
-    """
-    if len(rest) < _LEAST_REST_FRAMES:
-        return None
-    out = np.resize(np.concatenate([rest, rest[::-1]]), (_REST_FRAMES, *rest.shape[1:]))
-    return Envelopes.relative(Envelopes.absolute(out))
+    spans = ceil_div(time, _MASK_FRAMES)
+    is_kept = torch.rand(rows, spans, electrodes, 1, device=device) >= recipe.mask_share
+    is_kept &= torch.rand(rows, spans, 1, 1, device=device) >= recipe.mask_share / 2
+    is_live = torch.rand(count, electrodes, 1, device=device) >= recipe.mask_share / 3
+    is_kept = is_kept.repeat_interleave(_MASK_FRAMES, dim=1)[:, :time] & is_live[utterances]
+    return Parts(
+        changing=torch.addcmul(shifts[utterances], parts.changing, scales[utterances]) * is_kept,
+        summary=parts.summary + recipe.summary_noise * each_utterance(*parts.summary.shape[2:])[utterances],
+        samples=parts.samples * (gains[utterances] * is_kept),
+        mask=parts.mask,
+    )

@@ -17,6 +17,7 @@ LEXICON = "lexicon.txt"
 Sentence = list[list[Spelling]]  # Each word's ways to be said.
 _SILENT_SHARE = 0.15
 _SMOOTHING_FRAMES = 9
+_UNSEEN_COUNT = 0.3
 
 
 def dictionary_for(folders: Iterable[Path]) -> Dictionary:
@@ -55,15 +56,30 @@ def from_textgrid(phones: Sequence[Phone], seconds: Float64, head: Head) -> Indi
     return targets
 
 
-def evenly(features: Float32, sentence: Sentence, head: Head) -> Indices:
-    """A first guess: the states share equally the span in which the muscles work."""
+def working_frames(features: Float32) -> range:
+    """From the first to the last in which the muscles work."""
     effort = uniform_filter1d(features[:, :, 1 : Envelopes.BANDS].mean(axis=(1, 2)), _SMOOTHING_FRAMES)
     working = np.flatnonzero(effort >= np.quantile(effort, [0.05, 0.95]) @ [0.6, 0.4] - 1e-6)
-    frames = working[-1] + 1 - working[0]
+    return range(working[0], working[-1] + 1)
+
+
+def evenly(features: Float32, sentence: Sentence, head: Head) -> Indices:
+    """A first guess: the states share equally the span in which the muscles work."""
+    working = working_frames(features)
     states = np.array(states_of(sentence, head))
     targets = np.full(len(features), head.columns_of(SILENCE)[0])
-    targets[working[0] : working[-1] + 1] = states[np.arange(frames) * len(states) // frames]
+    targets[working] = states[np.arange(len(working)) * len(states) // len(working)]
     return targets
+
+
+def neighbours_of(states: Indices, head: Head) -> Indices:
+    """With two states a phone: for a first state the phone before, and for a second the phone after."""
+    phones, halves = np.divmod(states, 2)
+    is_first = np.append(True, (np.diff(phones) != 0) | (np.diff(halves) < 0))
+    silence = head.symbols.index(SILENCE)
+    in_turn = np.array([silence, *phones[is_first], silence])
+    neighbours: Indices = in_turn[np.cumsum(is_first) - 1 + 2 * halves]
+    return neighbours
 
 
 def states_of(sentence: Sentence, head: Head) -> list[int]:
@@ -78,4 +94,14 @@ def log_prior(sentences: Iterable[Sentence], head: Head) -> Float32:
     shares = counts + 0.002 * counts.sum() + 1
     shares[head.columns_of(SILENCE)[0]] = _SILENT_SHARE * shares.sum()
     prior: Float32 = np.log(shares / shares.sum()).astype(np.float32)
+    return prior
+
+
+def neighbour_log_prior(sentences: Iterable[Sentence], head: Head) -> Float32:
+    """(states, phones)"""
+    counts = np.full((head.size, len(head.symbols)), _UNSEEN_COUNT)
+    for sentence in filter(None, sentences):
+        states = np.array(states_of(sentence, head))
+        np.add.at(counts, (states, neighbours_of(states, head)), 1)
+    prior: Float32 = np.log(counts / counts.sum(axis=1, keepdims=True)).astype(np.float32)
     return prior

@@ -1,71 +1,37 @@
-"""Frame-by-frame cross-entropy on phone states. A row with no TextGrid is aligned by the model as it learns."""
+"""Teach a word model each frame's phone. A row with no TextGrid is aligned by the model as it learns."""
 
-import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
-from emg2speech.arrays import Float32, Indices
+from emg2speech.arrays import Indices
 from emg2speech.bundles import SILENCE, Head
-from emg2speech.preprocessing import Envelopes
+from emg2speech.preprocessing import Columns, Envelopes
 from emg2speech.runtime import Aligner
 from emg2speech_export.checkpoints.own import CtcCheckpoint
 from emg2speech_export.checkpoints.recognize import load_encoder
-from emg2speech_export.language.dictionaries import PHONES, listed
-from emg2speech_export.models.layers.carry import Carry, Frames
+from emg2speech_export.language.dictionaries import PHONES
+from emg2speech_export.models.layers.carry import Frames
 from emg2speech_export.models.phone_net import PhoneNet
 from emg2speech_training.corpora.corpus import Corpus
-from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.ctc.inputs import Inputs
-from emg2speech_training.errors import CorpusError, TrainingError
-from emg2speech_training.loop.task import Losses, hold_out
+from emg2speech_training.errors import TrainingError
+from emg2speech_training.loop.task import hold_out
 from emg2speech_training.recipes import WordRecipe
 from emg2speech_training.words import targets
-from emg2speech_training.words.augmentation import augmented, rest_alone
+from emg2speech_training.words.augmentation import at_another_speed
 from emg2speech_training.words.flat_start import linear_alignments
+from emg2speech_training.words.objective import NO_TARGET, Batch, Objective
+from emg2speech_training.words.rows import STEPS, Row, read_rows
 
-_logger = logging.getLogger("emg2speech")
-_NO_TARGET = -100
 _GAP_FRAMES = 6  # Between two utterances in a row of a batch.
 _REST_SHARE = 0.1
-_LARGEST_MISMATCH_SECONDS = 0.25
-
-
-@dataclass(frozen=True, eq=False)
-class Row:
-    utterance: Utterance
-    features: Float32
-    sentence: targets.Sentence
-    given: Indices | None  # By its TextGrid.
-
-    @property
-    def frames(self) -> int:
-        return len(self.features)
-
-
-class Batch(NamedTuple):
-    features: Tensor  # (rows, frames, ...)
-    targets: Tensor
-
-
-class Objective(nn.Module):
-    def __init__(self, model: PhoneNet, *, mixed_precision: bool) -> None:
-        super().__init__()
-        self.model = model
-        self._mixed_precision = mixed_precision
-
-    def forward(self, batch: Batch) -> Losses:
-        """Each member learns by itself, so that they err differently."""
-        features = Frames.of(batch.features, (batch.targets != _NO_TARGET).float())
-        with torch.autocast(batch.features.device.type, torch.bfloat16, self._mixed_precision and self.training):
-            scores = torch.stack([member(features) for member in self.model.members]).mean(0)
-        return {"phones": functional.nll_loss(scores.flatten(0, 1), batch.targets.flatten(), ignore_index=_NO_TARGET)}
+_LEAST_SUMMARY_SPREAD = 0.05
 
 
 class WordTask:
@@ -74,39 +40,41 @@ class WordTask:
     ) -> None:
         start = CtcCheckpoint.from_dict(saved, run) if saved else initial and word_checkpoint(initial)
         self._recipe = recipe
-        self._head = start.heads[0] if start else Head(name="phones", symbols=PHONES, states=recipe.states)
+        is_paired = bool(recipe.neighbour_weight)
+        head = start.heads[0] if start else Head(name="phones", symbols=PHONES, states=recipe.states, paired=is_paired)
+        self._head = msgspec.structs.replace(head, paired=False)
         self._aligner = Aligner(self._head)
         preprocessing = start.preprocessing if start else recipe.preprocessing
-        if not isinstance(preprocessing.framing, Envelopes):
-            raise TrainingError("A word model reads envelopes. Put that step among the recipe's features.")
+        framing = preprocessing.framing
+        if not isinstance(framing, Envelopes):
+            raise TrainingError("A word model reads activity. Put that step among the recipe's features.")
         utterances = corpus.training_rows(with_silent=True)
         inputs = Inputs(corpus, utterances, preprocessing, run / "features", start.input if start else None)
-        self.training, self.validation = hold_out(self._rows(corpus, utterances, inputs), recipe)
+        electrodes = inputs.preprocessing.channels(inputs.spec)
+        if start and inputs.spec.channels != start.input.channels:
+            found = inputs.spec.channels
+            raise TrainingError(f"The checkpoint reads {start.input.channels} channels, but the corpus has {found}.")
+        columns = framing.columns(electrodes)
+        rows = read_rows(corpus, utterances, inputs, self._head, run / "features", textgrids=recipe.textgrids)
+        self.training, self.validation = hold_out(rows, recipe)
+
         self._guessing_epochs = 0 if initial else recipe.even_epochs
         self._guesses: dict[Row, Indices] = {}
         unaligned = [row for row in self.training if row.given is None]
         if not initial and len(unaligned) > len(self.training) / 2:
             self._guessing_epochs = recipe.linear_epochs
-            guesses = linear_alignments([(row.features, row.sentence) for row in unaligned], self._head)
-            self._guesses = dict(zip(unaligned, guesses, strict=True))
+            changing = columns.powers + columns.slow + columns.shared
+            examples = [(row.steps[::STEPS, :, :changing].astype(np.float32), row.sentence) for row in unaligned]
+            self._guesses = dict(zip(unaligned, linear_alignments(examples, self._head), strict=True))
 
-        rows, columns = inputs.preprocessing.frame_shape(inputs.spec)
-        if start and isinstance(start.encoder, PhoneNet):
-            self._model = start.encoder
-            if rows != self._model.config.rows:
-                found = inputs.spec.channels
-                raise TrainingError(
-                    f"The checkpoint reads {start.input.channels} channels, but the corpus has {found}."
-                )
-        else:
-            torch.manual_seed(recipe.seed)
-            self._model = PhoneNet(replace(recipe.model, rows=rows, columns=columns, outputs=self._head.size))
-            prior = targets.log_prior((row.sentence for row in self.training), self._head)
-            self._model.log_prior = torch.from_numpy(prior)
+        is_stored = start and isinstance(start.encoder, PhoneNet)
+        self._model: PhoneNet = start.encoder if is_stored else self._new_model(head, electrodes, columns)
         for member in self._model.members:
-            member.requires_grad_(not recipe.only_first_layer).get_submodule("first").requires_grad_()
-        self.checkpoint = CtcCheckpoint(self._model, inputs.spec, inputs.preprocessing, (self._head,))
-        self.objective = Objective(self._model, mixed_precision=recipe.mixed_precision)
+            member.requires_grad_(not recipe.only_first_layer)
+            for layer in member.input_layers:
+                layer.requires_grad_()
+        self.checkpoint = CtcCheckpoint(self._model, inputs.spec, inputs.preprocessing, (head,))
+        self.objective = Objective(self._model, columns, recipe)
 
     def shards(self, order: Sequence[Row], frames: int, rng: np.random.Generator) -> list[list[Row]]:
         groups: list[list[Row]] = [[]]
@@ -121,65 +89,78 @@ class WordTask:
 
     def batch(self, shard: Sequence[Row], epoch: int | None, rng: np.random.Generator, device: torch.device) -> Batch:
         """Utterances end to end, cut into rows."""
-        examples = [(row.features, self._targets(row, epoch, device)) for row in shard]
-        if epoch is not None:
-            silence = self._head.columns_of(SILENCE)[0]
-            chosen = [example for example in examples if rng.random() < _REST_SHARE]
-            rests = (rest_alone(features[states == silence]) for features, states in chosen)
-            examples += [(rest, np.full(len(rest), silence)) for rest in rests if rest is not None]
-            examples = [augmented(*example, self._recipe, rng) for example in examples]
-        total = sum(len(states) + _GAP_FRAMES for _, states in examples)
+        silence = self._head.columns_of(SILENCE)[0]
+        examples = []
+        for row in shard:
+            states = self._states(row, epoch, device)
+            neighbours = np.where(states == silence, NO_TARGET, targets.neighbours_of(states, self._head))
+            kept = slice(None, None, STEPS) if epoch is None else at_another_speed(len(states), self._recipe, rng)
+            examples.append((row.steps[kept], states[kept], neighbours[kept]))
+            if epoch is not None and len(row.rest) and rng.random() < _REST_SHARE:
+                examples.append((row.rest, np.array(silence), np.array(NO_TARGET)))
+        total = sum(len(features) + _GAP_FRAMES for features, _, _ in examples)
         width = total if epoch is None else self._recipe.row_frames
-        features = np.zeros((total + -total % width, *shard[0].features.shape[1:]), np.float32)
-        wanted = np.full(len(features), _NO_TARGET)
+        total += -total % width
+        features = torch.zeros(total, *shard[0].steps.shape[1:])
+        labels = torch.full((2, total), NO_TARGET)
+        numbers = torch.zeros(total, dtype=torch.long)
         start = 0
-        for values, states in examples:
-            features[start : start + len(states)] = values
-            wanted[start : start + len(states)] = states
-            start += len(states) + _GAP_FRAMES
-        return Batch(*(torch.from_numpy(each).unflatten(0, (-1, width)).to(device) for each in (features, wanted)))
+        for number, (values, *wanted) in enumerate(examples):
+            span = slice(start, start + len(values))
+            features[span] = torch.tensor(values)
+            labels[:, span] = torch.tensor(np.array(wanted)).reshape(2, -1)
+            numbers[span] = number
+            start = span.stop + _GAP_FRAMES
+        return Batch(*(each.unflatten(0, (-1, width)).to(device) for each in (features, *labels, numbers)))
 
-    @torch.no_grad()
-    def _targets(self, row: Row, epoch: int | None, device: torch.device) -> Indices:
-        """They depend only on the weights, so a resumed run finds the same."""
+    def _states(self, row: Row, epoch: int | None, device: torch.device) -> Indices:
+        """Of each step. They depend only on the weights, so a resumed run finds the same."""
         if row.given is not None:
             return row.given
-        alignment = None
-        if epoch is None or epoch >= self._guessing_epochs:
-            was_training = self._model.training
-            scores = self._model.eval()(Frames.of(torch.from_numpy(row.features)[None].to(device)), Carry())
-            self._model.train(was_training)
-            alignment = self._aligner(scores.values[0].cpu().numpy(), row.sentence)
-        if alignment:
-            return alignment.columns
-        return self._guesses[row] if row in self._guesses else targets.evenly(row.features, row.sentence, self._head)
+        states = self._aligned(row, epoch or 0, device) if epoch is None or epoch >= self._guessing_epochs else None
+        if states is None:
+            states = (
+                self._guesses[row] if row in self._guesses else targets.evenly(row.features, row.sentence, self._head)
+            )
+        nearest = (np.arange(len(row.steps)) + STEPS // 2) // STEPS
+        return states[nearest.clip(max=len(states) - 1)]
 
-    def _rows(self, corpus: Corpus, utterances: Sequence[Utterance], inputs: Inputs) -> list[Row]:
-        dictionary = targets.dictionary_for(corpus.folders)
-        window, hop = inputs.preprocessing.framing.sizes(inputs.spec.sample_rate_hz)
+    @torch.no_grad()
+    def _aligned(self, row: Row, epoch: int, device: torch.device) -> Indices | None:
+        """The members take turns, so that none is held to its own mistakes."""
+        model = self._model
+        member = model.members[epoch % len(model.members)]
+        was_training = member.training
+        scores, _ = member.eval()(model.parts_of(Frames.of(torch.from_numpy(row.features)[None].to(device))))
+        member.train(was_training)
+        alignment = self._aligner((scores[0] - model.log_prior).cpu().numpy(), row.sentence)
+        return alignment.columns if alignment else None
 
-        def read(utterance: Utterance) -> Row:
-            features = inputs.load(utterance, None)
-            sentence = targets.sentence_of(utterance.text, dictionary, self._head) or []
-            seconds = (hop * np.arange(len(features)) + window / 2) / inputs.spec.sample_rate_hz
-            # A silent row's TextGrid could only be that of other speech.
-            phones = corpus.phones(utterance) if utterance.mode == "voiced" and self._recipe.textgrids else []
-            if not len(features) or len(features) < len(targets.states_of(sentence, self._head)) / 2:
-                raise ValueError("it is too short for its text")
-            if phones and abs(phones[-1].end_seconds - seconds[-1]) > _LARGEST_MISMATCH_SECONDS:
-                raise ValueError(f"its TextGrid lasts {phones[-1].end_seconds:.2f} s but its EMG {seconds[-1]:.2f} s")
-            return Row(utterance, features, sentence, targets.from_textgrid(phones, seconds, self._head))
-
-        rows = corpus.read_each(utterances, read).values()
-        usable = [row for row in rows if row.sentence or row.given is not None]
-        unspelled = (row.utterance.text for row in rows if not row.sentence)
-        unknown = {word for text in unspelled for word in targets.plain_words(text, dictionary)} - dictionary.keys()
-        cause = f"the dictionary lacks {listed(unknown)}. Put their phones in the corpus's {targets.LEXICON}."
-        if not usable:
-            raise CorpusError(f"No row of {corpus.folder} can be used, since {cause}")
-        if len(usable) < len(rows):
-            _logger.warning("%d rows are left out, since %s", len(rows) - len(usable), cause)
-        return usable
+    def _new_model(self, head: Head, electrodes: int, columns: Columns) -> PhoneNet:
+        recipe = self._recipe
+        torch.manual_seed(recipe.seed)
+        config = replace(
+            recipe.model,
+            rows=electrodes,
+            columns=sum(columns),
+            summary_columns=columns.summary,
+            sample_columns=columns.samples,
+            outputs=head.size,
+            neighbours=len(head.symbols) if head.paired else 0,
+        )
+        model = PhoneNet(config)
+        sentences = [row.sentence for row in self.training]
+        model.log_prior = torch.from_numpy(targets.log_prior(sentences, self._head))
+        if head.paired:
+            model.neighbour_log_prior = torch.from_numpy(targets.neighbour_log_prior(sentences, self._head))
+            model.neighbour_shares[:] = recipe.neighbour_share
+            model.neighbour_shares[self._head.columns_of(SILENCE)[0]] = 0
+        if columns.summary:
+            first_frames = torch.tensor(np.array([row.steps[:1] for row in self.training], np.float32))
+            summaries = model.parts_of(Frames.of(first_frames)).summary[:, 0]
+            model.summary_mean = summaries.mean(0)
+            model.summary_scale = 1 / summaries.std(0, correction=0).clamp(min=_LEAST_SUMMARY_SPREAD)
+        return model
 
 
 def word_checkpoint(path: Path) -> CtcCheckpoint:
