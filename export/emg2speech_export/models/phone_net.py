@@ -191,6 +191,10 @@ class PhoneNet(nn.Module):
             self.register_buffer("summary_scale", torch.ones(config.rows, config.summary_columns))
 
     @property
+    def networks(self) -> list[Member]:
+        return [member for member in self.members if isinstance(member, Member)]
+
+    @property
     def context_frames(self) -> tuple[int, int]:
         reach = sum(int(conv.padding[0]) for conv in self.members[0].modules() if isinstance(conv, nn.Conv1d))
         return reach, reach
@@ -206,10 +210,8 @@ class PhoneNet(nn.Module):
         parts = self.parts_of(features)
         states, hidden = zip(*(member(parts) for member in self.members), strict=True)
         scores = _mean(states) - self.log_prior
-        if self.config.neighbours:
-            logits = [
-                member.get_submodule("neighbours")(each) for member, each in zip(self.members, hidden, strict=True)
-            ]
+        logits = [member.neighbours(x) for member, x in zip(self.networks, hidden, strict=True) if member.neighbours]
+        if logits:
             evidence = _mean(logits).log_softmax(3) - self.neighbour_log_prior
             scores = (scores[:, :, :, None] + self.neighbour_shares * evidence).flatten(2)
         return Frames(scores, features.mask)

@@ -82,8 +82,8 @@ class _Bands:
     def __call__(self, low_hz: float, high_hz: float = np.inf) -> Float32:
         """(samples, channels), as through second-order Butterworth filters, forward and back."""
         gain = self._hz**4 / (self._hz**4 + low_hz**4) / (1 + (self._hz / high_hz) ** 4)
-        track: Float32 = np.fft.irfft(self._spectrum * gain, 2 * self._count)[:, : self._count].T
-        return track
+        there_and_back = np.fft.irfft(self._spectrum * gain, 2 * self._count)
+        return there_and_back[:, : self._count].T.astype(np.float32, copy=False)
 
 
 def _unit(track: Float32) -> Float32:

@@ -35,7 +35,7 @@ class Objective(nn.Module):
     def forward(self, batch: Batch) -> Losses:
         """Each member learns by itself and is disturbed in its own way, so that they err differently."""
         parts = self.model.parts_of(Frames.of(batch.features, (batch.states != NO_TARGET).float()))
-        each = [self._losses(member, parts, batch) for member in self.model.members if isinstance(member, Member)]
+        each = [self._losses(member, parts, batch) for member in self.model.networks]
         return {name: torch.stack([losses[name] for losses in each]).mean() for name in each[0]}
 
     def _losses(self, member: Member, parts: Parts, batch: Batch) -> Losses:

@@ -38,7 +38,9 @@ class WordTask:
     def __init__(
         self, corpus: Corpus, recipe: WordRecipe, initial: Path | None, run: Path, saved: dict[str, Any] | None
     ) -> None:
-        start = CtcCheckpoint.from_dict(saved, run) if saved else initial and word_checkpoint(initial)
+        start = CtcCheckpoint.from_dict(saved, run) if saved else None
+        if initial and not start:
+            start = word_checkpoint(initial)
         self._recipe = recipe
         is_paired = bool(recipe.neighbour_weight)
         head = start.heads[0] if start else Head(name="phones", symbols=PHONES, states=recipe.states, paired=is_paired)
@@ -67,9 +69,9 @@ class WordTask:
             examples = [(row.steps[::STEPS, :, :changing].astype(np.float32), row.sentence) for row in unaligned]
             self._guesses = dict(zip(unaligned, linear_alignments(examples, self._head), strict=True))
 
-        is_stored = start and isinstance(start.encoder, PhoneNet)
-        self._model: PhoneNet = start.encoder if is_stored else self._new_model(head, electrodes, columns)
-        for member in self._model.members:
+        stored = start.encoder if start else None
+        self._model = stored if isinstance(stored, PhoneNet) else self._new_model(head, electrodes, columns)
+        for member in self._model.networks:
             member.requires_grad_(not recipe.only_first_layer)
             for layer in member.input_layers:
                 layer.requires_grad_()
@@ -119,11 +121,10 @@ class WordTask:
             return row.given
         states = self._aligned(row, epoch or 0, device) if epoch is None or epoch >= self._guessing_epochs else None
         if states is None:
-            states = (
-                self._guesses[row] if row in self._guesses else targets.evenly(row.features, row.sentence, self._head)
-            )
-        nearest = (np.arange(len(row.steps)) + STEPS // 2) // STEPS
-        return states[nearest.clip(max=len(states) - 1)]
+            states = self._guesses.get(row)
+        if states is None:
+            states = targets.evenly(row.features, row.sentence, self._head)
+        return np.take(states, (np.arange(len(row.steps)) + STEPS // 2) // STEPS, mode="clip")
 
     @torch.no_grad()
     def _aligned(self, row: Row, epoch: int, device: torch.device) -> Indices | None:
