@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from emg2speech_export.models.config import check_sizes
 from emg2speech_export.models.layers.carry import Carry, Frames
+from emg2speech_export.models.layers.convolution import as_image
 
 _FIRST_KERNEL = 5
 _FILTER_TAPS = 12
@@ -64,16 +65,10 @@ class Parts(NamedTuple):
 
 
 def _over_time(conv: nn.Conv1d, x: Tensor, mask: Tensor) -> Tensor:
-    """On (batch, time, features). As a flat image with its features last, it trains several times faster on a CPU."""
+    """On (batch, time, features)."""
     x = (x * mask.to(x.dtype)).transpose(1, 2)
-    if not conv.training:
-        result: Tensor = conv(x)
-        return result.transpose(1, 2)
-    padding = (0, int(conv.padding[0]))
-    image = functional.conv2d(
-        x[:, :, None], conv.weight[:, :, None], conv.bias, 1, padding, (1, *conv.dilation), conv.groups
-    )
-    return image[:, :, 0].transpose(1, 2)
+    result: Tensor = as_image(conv, x, int(conv.padding[0])) if conv.training else conv(x)
+    return result.transpose(1, 2)
 
 
 class _Block(nn.Module):
