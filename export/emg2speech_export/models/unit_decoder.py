@@ -19,9 +19,9 @@ class UnitDecoderConfig:
     AHEAD_FRAMES: ClassVar[tuple[int, ...]] = (2, 2, 1, 1)
     DROPOUT: ClassVar[float] = 0.0
 
-    units: int = 100
-    width: int = 160
-    kernel: int = 7
+    units: int = 100  # How many units it reads. The encoder decides it.
+    width: int = 160  # The number of features in each block.
+    kernel: int = 7  # How many units or frames one block reads.
 
     def __post_init__(self) -> None:
         check_sizes(self.units, self.width, self.kernel - max(self.AHEAD_UNITS + self.AHEAD_FRAMES))
@@ -36,7 +36,7 @@ class VoiceConfig(UnitDecoderConfig):
     DROPOUT: ClassVar[float] = 0.15
 
     family: Literal["voice"] = "voice"  # It marks the recipe as a voice's.
-    width: int = 128  # Of each block.
+    width: int = 128  # The number of features in each block.
     kernel: int = 5  # The phones or frames that a block reads.
 
 

@@ -93,10 +93,11 @@ class Lexicon(Schema, frozen=True, kw_only=True):
 class Clusters(Schema, frozen=True, kw_only=True):
     """Where units come from: a layer of a speech model, listening to a Piper voice."""
 
+    # The model whose features are clustered: a name on the Hugging Face Hub, or a folder.
     speech_model: str = "facebook/hubert-base-ls960"
-    layer: Count = 6
-    voice: str = "en_US-ljspeech-medium"
-    count: Annotated[int, msgspec.Meta(ge=2, le=2000)] = 100
+    layer: Count = 6  # Which of its layers gives the features.
+    voice: str = "en_US-ljspeech-medium"  # The Piper voice that says each text to it.
+    count: Annotated[int, msgspec.Meta(ge=2, le=2000)] = 100  # How many clusters, and so how many units.
 
 
 class Manifest(Schema, frozen=True, kw_only=True):

@@ -8,4 +8,5 @@ from emg2speech_training.recipes.schedule import Schedule
 class VoiceRecipe(Schedule, frozen=True, kw_only=True):
     model: VoiceConfig  # The decoder's sizes.
     shards: Count = 1
-    textgrids: bool = True  # Without them, a linear model finds where the phones lie.
+    # Whether to take the phones' timings from TextGrids. Without them, a linear model finds the timings.
+    textgrids: bool = True
