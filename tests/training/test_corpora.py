@@ -1,7 +1,10 @@
 """A corpus's table and rows: as people save them, and with the mistakes that people make."""
 
 import itertools
+import re
+import runpy
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -14,7 +17,7 @@ from emg2speech_training.errors import CorpusError
 from emg2speech_training.mel.features import extract
 from tests.sdk.test_formats import table
 from tests.sdk.test_proof import MUSCLES, SHUFFLED
-from tests.support import fails
+from tests.support import ROOT, fails
 
 
 def rows_of(table, folder):
@@ -179,3 +182,37 @@ def test_a_tier_of_phones_in_any_letter_case(tmp_path):
     write_phones(tmp_path / "a.TextGrid", [Phone(0, 1, "AH")])
     (tmp_path / "a.TextGrid").write_text((tmp_path / "a.TextGrid").read_text().replace('"phones"', '"Phones"'))
     assert read_phones(tmp_path / "a.TextGrid") == [Phone(0, 1, "AH")]
+
+
+def test_the_example_that_converts_emg_uka(tmp_path, monkeypatch):
+    emg = np.arange(7 * 700, dtype="<i2").reshape(-1, 7)
+    audio = np.random.default_rng(0).integers(-9999, 9999, (20_000, 2), np.int16)
+    files = {f"Subsets/{name}": "emg_002-101: \n" for name in ("train.silent", "test.silent", "test.audible")} | {
+        "Subsets/train.audible": "emg_002-001: emg_002-001-0100\nemg_002-101: emg_002-101-0007\n",
+        "offset/002/101/offset_002_101_0007.txt": "3000 19000\n50 650\n",
+        "Transcripts/002/101/transcript_002_101_0007.txt": "OH\n",
+        "Alignments/002/101/phones_002_101_0007.txt": "0 49 SIL\n50 99 OW\n",
+        "emg/002/101/e07_002_101_0007.adc": "",
+        "audio/002/101/a_002_101_0007.wav": "",
+    }
+    monkeypatch.chdir(tmp_path)
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    emg.tofile("emg/002/101/e07_002_101_0007.adc")
+    soundfile.write("audio/002/101/a_002_101_0007.wav", audio, 16000)
+    monkeypatch.setattr(sys, "argv", ["emg_uka.py", ".", "002-101"])
+    runpy.run_path(str(ROOT / "examples/emg_uka.py"))
+    corpus = Corpus.read(tmp_path / "002-101")
+    (row,) = corpus.utterances
+    assert (row.text, corpus.phones(row)) == ("OH", [Phone(0, 0.5, "sil"), Phone(0.5, 1, "OW")])
+    np.testing.assert_array_equal(corpus.load(row).samples, emg[50:650, :6])
+    np.testing.assert_array_equal(soundfile.read(corpus.folder / row.audio, dtype="int16")[0], audio[3000:19000, 0])
+
+
+def test_the_manuals_example_of_a_corpus(tmp_path):
+    page = (ROOT / "docs/training.md").read_text("utf-8")
+    for name, kind in (("corpus.json", "json"), ("utterances.csv", "csv")):
+        (tmp_path / name).write_text(re.search(rf"```{kind}\n(.*?)```", page, re.DOTALL)[1])
+    corpus = Corpus.read(tmp_path)
+    assert corpus.voiced_twin(corpus.utterances[1]) == corpus.utterances[0]
