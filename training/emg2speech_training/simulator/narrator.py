@@ -2,24 +2,22 @@
 
 import json
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
-from huggingface_hub import hf_hub_download
 from piper import PiperConfig, PiperVoice, SynthesisConfig
 
 from emg2speech import mel
 from emg2speech.audio import Audio
 from emg2speech_engines.graph import usable_cores
 from emg2speech_engines.onnx_runtime import session_options
+from emg2speech_export.language.voices import voice_files
 from emg2speech_training.corpora.scripts import is_unspaced
 from emg2speech_training.corpora.textgrids import SILENCE, Phone
 from emg2speech_training.errors import CorpusError
 from emg2speech_training.simulator.articulators import STRESS, TARGETS
 
-_REPOSITORY = "rhasspy/piper-voices"
 DEFAULT_VOICE = "en_US-ljspeech-medium"
 _PAUSES = frozenset("^$.,;:!?")
 _REST_SAMPLES = 24 * mel.HOP
@@ -34,18 +32,15 @@ class Narrator:
     """
 
     def __init__(self, name: str = DEFAULT_VOICE, seed: int = 0, *, steady: bool = False) -> None:
-        file = f"{name.partition('_')[0]}/{name.replace('-', '/')}/{name}.onnx"
-        try:
-            model, config = (hf_hub_download(_REPOSITORY, each) for each in (file, f"{file}.json"))
-        except (OSError, ValueError) as error:
-            raise CorpusError(f"Cannot download the voice {name} from {_REPOSITORY}: {error}") from error
-        self.language = name.partition("_")[0]
+        model, config = voice_files(name)
+        settings = json.loads(config.read_bytes())
+        self.language: str = settings["language"]["family"]
         onnxruntime.set_seed(seed)
         self._model = onnx.load(model)
         # Piper takes a graph's second output for each symbol's frames. Its own loader would not keep to our cores.
         self._frames = next(node.output[0] for node in self._model.graph.node if node.op_type == "Ceil")
         self._model.graph.output.append(onnx.helper.make_tensor_value_info(self._frames, onnx.TensorProto.FLOAT, None))
-        self._piper = PiperVoice(_session(self._model), PiperConfig.from_dict(json.loads(Path(config).read_bytes())))
+        self._piper = PiperVoice(_session(self._model), PiperConfig.from_dict(settings))
         if self._piper.config.sample_rate != mel.SAMPLE_RATE_HZ or self._piper.config.num_speakers > 1:
             raise CorpusError(f"{name} is not one speaker at {mel.SAMPLE_RATE_HZ} Hz. Use a medium or high voice.")
         self._variation = (0.0, 0.0) if steady else (_VARIATION, self._piper.config.noise_w_scale)
