@@ -61,7 +61,10 @@ def test_real_emg_goes_through_fit_and_is_spoken(data, recipe, tmp_path):
     assert synth.synthesize(corpus / "0347.npy").duration_seconds == pytest.approx(seconds, abs=0.04)
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(simulated, recipe, tmp_path):
+@pytest.mark.parametrize("base", ["small", "filter-bank-ensemble"])
+def test_an_interrupted_run_resumes_to_the_same_weights(simulated, recipe, tmp_path, base):
+    recipe.write_text(f'base = "{base}"\n{TINY}')
+
     def interrupt(line):
         if line.startswith("Epoch 2"):
             raise KeyboardInterrupt

@@ -33,6 +33,8 @@ class FilterBankConfig:
     filters: int = 48  # How many filters are learned across the electrodes.
     kernel: int = 9  # The length of each layer's convolution, in frames.
     noise: float = 0.3  # The standard deviation of the noise that training adds to each normalised feature.
+    # Whether dropout takes a feature from a whole row of the batch, and not from single frames. That is faster.
+    drop_from_rows: bool = False
 
     def __post_init__(self) -> None:
         check_sizes(self.filters, self.kernel)

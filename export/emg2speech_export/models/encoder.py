@@ -144,7 +144,13 @@ def _layer(config: EncoderConfig, index: int) -> nn.ModuleDict:
         dilation = 1 + index % 3
         ahead = 0 if config.causal else bank.kernel // 2 * dilation
         block = ConvNextBlock(
-            config.width, config.mlp_width, bank.kernel, ahead=ahead, dilation=dilation, dropout=config.dropout
+            config.width,
+            config.mlp_width,
+            bank.kernel,
+            ahead=ahead,
+            dilation=dilation,
+            dropout=config.dropout,
+            drop_from_rows=bank.drop_from_rows,
         )
         return nn.ModuleDict({"convolution": block})
     blocks: dict[str, nn.Module] = {}

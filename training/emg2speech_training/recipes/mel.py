@@ -22,7 +22,7 @@ class Recipe(Schedule, frozen=True, kw_only=True):
     dfa_weight: NonNegative = 0.0  # The weight of the detrended fluctuation loss.
     chaos_from_epoch: Count = 10  # The first epoch with the Lyapunov and fluctuation losses, counted from 1.
     silent: bool = True  # Whether to train on silent rows too.
-    mixed_precision: bool = False  # Whether to compute in bfloat16. It is faster only on hardware that has it.
+    mixed_precision: bool = False  # Whether to compute in bfloat16, on a GPU or on a processor that has it.
     # The EMG moves earlier by a random number of samples, up to this many. A frame has 8.
     max_shift: Annotated[int, msgspec.Meta(ge=0, le=7)] = 7
     gain_jitter: NonNegative = 0.0  # The standard deviation of the logarithm of each channel's random gain.

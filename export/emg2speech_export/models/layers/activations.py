@@ -32,4 +32,5 @@ class SwiGlu(nn.Module):
 def activation(name: str, lyric_exponent: float) -> nn.Module:
     if name == "lyric":
         return Lyric(lyric_exponent)
-    return {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "swiglu": SwiGlu}[name]()
+    kinds: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "swiglu": SwiGlu}
+    return kinds[name]()

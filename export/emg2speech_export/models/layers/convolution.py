@@ -1,5 +1,6 @@
 """Convolutions over `Frames` laid out as (batch, features, time). Padded frames count as zeros."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -69,11 +70,26 @@ def upsample(conv: nn.ConvTranspose1d, x: Frames, carry: Carry) -> Frames:
     return Frames(out, carry.delay(conv, "mask", mask, 2, padding), 2, x.lag * stride + padding)
 
 
+class _RowDropout(nn.Dropout):
+    """On (batch, time, features). A feature is dropped for all of a row's time."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * super().forward(torch.ones_like(x[:, :1])) if self.training else x
+
+
 class ConvNextBlock(nn.Module):
     """On (batch, time, features). It looks `ahead` by so many frames, and is causal by default."""
 
     def __init__(
-        self, width: int, mlp_width: int, kernel: int, *, ahead: int = 0, dilation: int = 1, dropout: float = 0.0
+        self,
+        width: int,
+        mlp_width: int,
+        kernel: int,
+        *,
+        ahead: int = 0,
+        dilation: int = 1,
+        dropout: float = 0.0,
+        drop_from_rows: bool = False,
     ) -> None:
         super().__init__()
         self.reach = (dilation * (kernel - 1) - ahead, ahead)
@@ -83,7 +99,7 @@ class ConvNextBlock(nn.Module):
             nn.Linear(width, mlp_width),
             nn.GELU(),
             nn.Linear(mlp_width, width),
-            nn.Dropout(dropout),
+            _RowDropout(dropout) if drop_from_rows else nn.Dropout(dropout),
         )
 
     def forward(self, x: Frames, carry: Carry) -> Frames:
