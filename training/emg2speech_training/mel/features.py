@@ -22,13 +22,12 @@ from emg2speech.preprocessing import (
     SoftClip,
 )
 from emg2speech_training.corpora.corpus import Corpus
-from emg2speech_training.corpora.inputs import calibrated_on, input_spec, reading_text
+from emg2speech_training.corpora.inputs import calibrated_on, input_spec, reading_text, require_same_length
 from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.corpora.textgrids import SILENCE
 from emg2speech_training.loop.array_cache import cached_arrays
 
 NO_PHONE = -100
-_LARGEST_MISMATCH_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -110,12 +109,11 @@ def _compute(corpus: Corpus, row: Utterance, spec: InputSpec, preprocessing: Pre
     speech = corpus.speech(row)
     emg_seconds = len(signal) / spec.sample_rate_hz
     audio_seconds = len(speech) / mel.SAMPLE_RATE_HZ
-    if abs(emg_seconds - audio_seconds) > _LARGEST_MISMATCH_SECONDS:
-        raise ValueError(f"its EMG lasts {emg_seconds:.2f} s but its audio {audio_seconds:.2f} s (check the rate)")
+    require_same_length(EMG=emg_seconds, audio=audio_seconds)
     log_mel = mel.log_mel(speech)[: len(emg)]
     phones = corpus.phones(row)
-    if phones and abs(phones[-1].end_seconds - audio_seconds) > _LARGEST_MISMATCH_SECONDS:
-        raise ValueError(f"its TextGrid lasts {phones[-1].end_seconds:.2f} s but its audio {audio_seconds:.2f} s")
+    if phones:
+        require_same_length(TextGrid=phones[-1].end_seconds, audio=audio_seconds)
     # Each frame's place in `labels`, or -1.
     places = np.full(len(log_mel), -1)
     for place, (start, end, _) in enumerate(phones):
