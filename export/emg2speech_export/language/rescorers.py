@@ -76,7 +76,7 @@ def _load(name: str) -> tuple[Any, Any]:
         raise ExportError("--rescorer needs transformers. Install emg2speech[train].") from error
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        model = transformers.AutoModelForCausalLM.from_pretrained(
+        model: Any = transformers.AutoModelForCausalLM.from_pretrained(
             name, dtype=torch.float32, attn_implementation="eager", trust_remote_code=False
         )
     except (OSError, ValueError) as error:

@@ -145,8 +145,9 @@ def _takes(corpus: Corpus, *, textgrids: bool) -> dict[Utterance, _Take]:
 
 def _bands(log_mel: Float32) -> Float32:
     """In the shape of one electrode's envelopes."""
-    bands: Float32 = log_mel.reshape(len(log_mel), 1, _BANDS, -1).mean(axis=3)
-    return (bands - bands.mean(axis=0)) / (bands.std() + np.float32(1e-3))
+    bands = log_mel.reshape(len(log_mel), 1, _BANDS, -1).mean(axis=3)
+    scaled: Float32 = (bands - bands.mean(axis=0)) / (bands.std() + np.float32(1e-3))
+    return scaled
 
 
 def _timed(row: Utterance, take: _Take, states: Indices) -> Timed:
