@@ -20,7 +20,7 @@ def voice(corpus: Path, output: Path, recipe: str, split_file: Path | None) -> N
 
     \b
     Example:
-      emg2speech-train voice my-corpus -o my-voice
+      emg2speech-train voice my-corpus -o my-voice-run
     """
     from emg2speech_training import trainer
     from emg2speech_training.corpora.detect import open_corpus
