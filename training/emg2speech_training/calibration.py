@@ -12,12 +12,12 @@ from emg2speech.bundles import MANIFEST, Bundle
 from emg2speech.preprocessing import Feed
 from emg2speech.runtime import Search
 from emg2speech_export import torch_graph
-from emg2speech_export.bundling.assembly import write_bundle
+from emg2speech_export.bundling.assembly import Writable, write_bundle
 from emg2speech_export.bundling.word_encoder import CHECKPOINT
 from emg2speech_export.checkpoints.own import CtcCheckpoint
 from emg2speech_export.language.dictionaries import spelled_with
 from emg2speech_export.language.estimation import general
-from emg2speech_export.language.language import Inherited, Writable, write_search
+from emg2speech_export.language.language import Inherited, write_search
 from emg2speech_export.language.options import is_chosen, language_from
 from emg2speech_training import trainer
 from emg2speech_training.corpora.corpus import Corpus

@@ -9,7 +9,6 @@ import msgspec
 
 from emg2speech.bundles import SILENCE, Bundle, Head, Lexicon, numbered
 from emg2speech.runtime import Ngrams, Pronunciations, Search, search_graph
-from emg2speech_export.bundling.assembly import Writable as Writable
 from emg2speech_export.errors import ExportError
 from emg2speech_export.language import estimation
 from emg2speech_export.language.dictionaries import (
@@ -21,7 +20,7 @@ from emg2speech_export.language.dictionaries import (
     spelled_with,
 )
 from emg2speech_export.language.rescorers import with_rescorer
-from emg2speech_export.language.tuning import CONFIDENCE, PHRASES, Tuning, tuning_for
+from emg2speech_export.language.tuning import PHRASES, Tuning, tuning_for
 from emg2speech_export.language.voices import is_own, write_voice
 
 Log = Callable[[str], None]
@@ -123,7 +122,7 @@ def write_search(
             weight=tuning.weight,
             margin=tuning.margin,
             wide_pass=tuning.wide_pass,
-            confidence=CONFIDENCE,
+            confidence=tuning.confidence,
             min_confidence=tuning.min_confidence,
         )
     lines = (" ".join([word, *spelling]) for word, spellings in pronunciations.items() for spelling in spellings)

@@ -65,7 +65,9 @@ def with_rescorer(lexicon: Lexicon, name: str, words: Sequence[str], folder: Pat
     if not error_size <= _TOLERANCE:
         raise ExportError(f"The rescorer differs from PyTorch by {error_size:.2g} a token. Nothing was written.")
     log(f"  It agrees with PyTorch: mean log-probability error {error_size:.2g} (limit {_TOLERANCE:g})")
-    return msgspec.structs.replace(lexicon, rescoring=rescoring, margin=lexicon.margin + tuning.RESCORING_LEEWAY)
+    margin = lexicon.margin + tuning.RESCORING_LEEWAY
+    confidence = msgspec.structs.replace(lexicon.confidence, bias=lexicon.confidence.bias + tuning.RESCORING_BIAS)
+    return msgspec.structs.replace(lexicon, rescoring=rescoring, margin=margin, confidence=confidence)
 
 
 def _load(name: str) -> tuple[Any, Any]:
