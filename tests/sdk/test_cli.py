@@ -160,3 +160,13 @@ main(["synth", {str(HELLO)!r}, "-o", "out.wav"], standalone_mode=False)
 """
     check = "import atexit, sys; atexit.register(lambda: print({'torch', 'scipy', 'onnx'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", check + program], text=True) == "set()\n"
+
+
+def test_transcribe_does_not_offer_the_demo_which_gives_no_text():
+    fails(main, "transcribe", HELLO, saying="demo gives no text, so train a word model")
+
+
+def test_the_list_of_commands_cuts_no_summary_short():
+    commands = succeeds(main, "--help").stdout.partition("Commands:")[2]
+    assert "inspect" in commands
+    assert "..." not in commands
