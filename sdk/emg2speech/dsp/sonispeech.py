@@ -12,7 +12,8 @@ from emg2speech.parallel import ONE_CORE, Cores
 MARGIN_HZ = 500  # The band-pass is so much wider than the sweep, at each end.
 _ORDER = 5
 _PACKET = 120  # The samples of each microphone that the glasses send, or lose, at once.
-_BLOCK_CHIRPS = 256
+# A product of so many multiplications stays on one BLAS thread. Others would go on spinning on the engines' cores.
+_BLOCK_PRODUCTS = 520_000
 _EDGE_FRAMES = 3  # How many changes a sound that starts or stops can reach.
 _SILENT_BELOW = 1e-12  # Of the loudest frame's power.
 
@@ -48,14 +49,14 @@ class Sonar:
         windows = sliding_window_view(signal.T, len(self._matrix), axis=1)[:, first::period]
         microphones, count, _ = windows.shape
         profiles = np.empty((count, self._speakers, microphones, self._matrix.shape[1] // self._speakers), np.float32)
+        block_chirps = max(1, _BLOCK_PRODUCTS // self._matrix.size)
 
         def run(start: int) -> None:
-            block = slice(start, start + _BLOCK_CHIRPS)
-            for microphone in range(microphones):
-                product = windows[microphone, block].astype(np.float32) @ self._matrix
-                profiles[block, :, microphone] = product.reshape(len(product), self._speakers, -1)
+            block = slice(start, start + block_chirps)
+            product = windows[:, block].astype(np.float32, "C") @ self._matrix
+            profiles[block] = product.reshape(*product.shape[:2], self._speakers, -1).transpose(1, 2, 0, 3)
 
-        cores.for_each(run, range(0, count, _BLOCK_CHIRPS))
+        cores.for_each(run, range(0, count, block_chirps))
         out = magnitude_changes(profiles.reshape(count, -1, profiles.shape[3]))
         lost = _lost_windows(signal, first + period * np.arange(count), len(self._matrix))
         out[lost[1:] | lost[:-1]] = 0
