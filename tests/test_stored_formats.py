@@ -92,6 +92,13 @@ def test_format_3_words(tmp_path):
     np.testing.assert_allclose(reference(checkpoint.encoder, frames), scores, atol=2e-3)
 
 
+def test_format_3_paired_words():
+    checkpoint = load_encoder(STORED / "paired-3.pt")[0]
+    emg = np.load(STORED / "expected-1.npz")["emg"].astype(float)
+    scores = reference(checkpoint.encoder, checkpoint.preprocessing.frames(emg, rate_hz=1000))
+    np.testing.assert_allclose(scores[:, ::101], np.load(STORED / "paired-3-scores.npy"), atol=2e-3)
+
+
 def test_format_2_with_engines(gpu, tmp_path, hello):
     """They do not say which platform they are for, so they are rebuilt, in the precision that was chosen."""
     shutil.unpack_archive(STORED / "engines-2.zip", tmp_path / "voice")

@@ -10,7 +10,7 @@ import pocketsphinx
 import pytest
 import soundfile
 
-from emg2speech import BundleError, EngineError, Recognizer, Synthesizer, TextError, Transcript, cli
+from emg2speech import BundleError, EngineError, Recognizer, RecordingError, Synthesizer, TextError, Transcript, cli
 from emg2speech.bundles import Bundle
 from emg2speech.runtime import Ngrams
 from emg2speech_export.bundling.assembly import write_bundle
@@ -86,6 +86,11 @@ def test_a_bundle_writes_and_speaks_the_same_words(bundle):
             synth.stream()
     with pytest.raises(EngineError, match="closed"):
         synth.say("hello")
+
+
+def test_more_than_a_phrase_is_refused(bundle):
+    with pytest.raises(RecordingError, match="lasts 61 s, but a word model takes a phrase of up to 60 s"):
+        Recognizer(bundle).transcribe(np.resize(np.load(HELLO), (61_000, 8)))
 
 
 def test_speaking_imports_neither_pytorch_nor_gpl_code(bundle):

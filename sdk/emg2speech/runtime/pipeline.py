@@ -109,7 +109,13 @@ class Pipeline:
             first = self.stages[0].runner
             if isinstance(first, WholeRunner):
                 first.refuse_far_too_long(feed.seconds())
-            return feed.preprocessed(self.cores)
+            if self.words:
+                self.words.refuse_too_long(feed.seconds(), recording.name)
+            preprocessed = feed.preprocessed(self.cores)
+            if self.words:  # Its gaps count too, and only mending shows them.
+                seconds = len(preprocessed.frames) / self.preprocessing.frame_rate_hz(self.input)
+                self.words.refuse_too_long(seconds, recording.name)
+            return preprocessed
 
     def run(self, preprocessed: Preprocessed, *wanted: Output) -> Outputs:
         """Each stage once, as far as the last that gives something wanted. Only what is wanted leaves a GPU."""

@@ -1,5 +1,6 @@
 """The part of a bundle that comes after its graphs: what writes its scores down, and what says the result."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,11 +9,15 @@ import numpy as np
 
 from emg2speech.arrays import Float32
 from emg2speech.bundles import Bundle, head_columns
+from emg2speech.errors import RecordingError
 from emg2speech.runners import Runner, greedy
 from emg2speech.runtime.words.search import Search
 from emg2speech.runtime.words.speaking import Speaker
 from emg2speech.runtime.words.transcript import Transcript
 from emg2speech_engines.graph import Contents
+
+# The time to find a sentence's rivals grows much faster than its length.
+_LONGEST_PHRASE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,14 @@ class Words:
     write: Callable[[Float32], Transcript]  # From the first stage's scores.
     speaker: Speaker | None = None
     search: Search | None = None
+    longest_seconds: float = math.inf
+
+    def refuse_too_long(self, seconds: float, name: str) -> None:
+        if seconds > self.longest_seconds:
+            raise RecordingError(
+                f"{name} lasts {seconds:.0f} s, but a word model takes a phrase of up to {self.longest_seconds:g} s. "
+                "Split it, or give it to emg2speech live, which cuts it at the rests."
+            )
 
     def warm_up(self) -> None:
         if self.search:
@@ -41,7 +54,12 @@ def load_words(bundle: Bundle, voice: Sequence[Runner] | None, *, threads: int, 
     speaker = None
     if lexicon.voice and voice is not None:
         speaker = Speaker(lexicon.voice, bundle.folder, voice, threads=threads, contents=contents)
-    return Words(lambda scores: search.transcript(scores[:, columns["phones"]], rate_hz), speaker, search)
+    return Words(
+        write=lambda scores: search.transcript(scores[:, columns["phones"]], rate_hz),
+        speaker=speaker,
+        search=search,
+        longest_seconds=_LONGEST_PHRASE_SECONDS if heads["phones"].states else math.inf,
+    )
 
 
 def _spelled(pieces: Sequence[str], columns: slice, scores: Float32) -> Transcript:
