@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 
 from emg2speech_export.checkpoints.own import Checkpoint
+from emg2speech_export.models.config import EncoderConfig
 from emg2speech_export.models.encoder import Encoder
 from emg2speech_training.errors import TrainingError
 from emg2speech_training.mel.features import Features, Stored
@@ -17,7 +18,7 @@ def starting_point(
     features: Features, training: Sequence[Stored], recipe: Recipe, initial: Checkpoint | None
 ) -> Checkpoint:
     torch.manual_seed(recipe.seed)
-    config = replace(initial.encoder.config, dropout=recipe.model.dropout) if initial else recipe.model
+    config = _regularised(initial.encoder.config, recipe.model) if initial else recipe.model
     if initial and config.channels != features.input.channels:
         raise TrainingError(
             f"The checkpoint reads {config.channels} channels, but the corpus has {features.input.channels}."
@@ -31,6 +32,14 @@ def starting_point(
     # Another day's microphone level moves the mean, so it always comes from this corpus.
     encoder.mel_mean = mean
     return Checkpoint(encoder, features.input, features.preprocessing, features.phones)
+
+
+def _regularised(config: EncoderConfig, asked: EncoderConfig) -> EncoderConfig:
+    """A checkpoint's sizes, with the recipe's dropout, and its filter bank's noise if both have one."""
+    bank = config.filter_bank
+    if bank and asked.filter_bank:
+        bank = replace(bank, noise=asked.filter_bank.noise)
+    return replace(config, dropout=asked.dropout, filter_bank=bank)
 
 
 def _take_weights(encoder: Encoder, phones: Sequence[str], initial: Checkpoint) -> None:
