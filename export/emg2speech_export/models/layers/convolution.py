@@ -41,7 +41,8 @@ def convolve(conv: nn.Conv1d, x: Frames, carry: Carry) -> Frames:
     elif left != right:
         values = carry.extend(conv, "input", values, 2, left, right)
     padding = left if left == right and not carry.streaming else 0
-    if conv.training:
+    # With a stride and few inputs, that form's backward pass corrupts memory in PyTorch 2.13 on a CPU.
+    if conv.training and stride == 1:
         out = as_image(conv, values, padding)
     else:
         out = functional.conv1d(values, conv.weight, conv.bias, stride, padding, conv.dilation, conv.groups)
@@ -49,10 +50,13 @@ def convolve(conv: nn.Conv1d, x: Frames, carry: Carry) -> Frames:
 
 
 def as_image(conv: nn.Conv1d, values: Tensor, padding: int) -> Tensor:
-    """`conv1d` copies features that lie last in memory. `conv2d` takes them as they lie, so a CPU trains faster."""
+    """`conv1d` copies features that lie last in memory. `conv2d` takes them as they lie, so a CPU trains faster.
+
+    The stride must be 1.
+    """
     image = values[:, :, None]
     weight = conv.weight[:, :, None]
-    out = functional.conv2d(image, weight, conv.bias, (1, *conv.stride), (0, padding), (1, *conv.dilation), conv.groups)
+    out = functional.conv2d(image, weight, conv.bias, 1, (0, padding), (1, *conv.dilation), conv.groups)
     return out[:, :, 0]
 
 
