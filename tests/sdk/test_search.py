@@ -14,15 +14,16 @@ from emg2speech.runtime import Aligner, Ngrams, Search, words_of
 from emg2speech_export.language.dictionaries import PHONES, english, spelled_with
 from emg2speech_export.language.estimation import closed, general
 from emg2speech_export.language.language import write_search
+from emg2speech_export.language.tuning import tuning_for
 from tests.word_models import HEAD, scores_for
 
 CTC = Head(name="phones", symbols=PHONES)
 PAIRED = Head(name="phones", symbols=PHONES, states=2, paired=True)
 
 
-def search_for(model, head, folder, **changes):
+def search_for(model, head, folder, tuning=None, **changes):
     pronunciations = {word: spelled_with(PHONES, word, english()[word]) for word in model.words}
-    lexicon = write_search(folder, head, pronunciations, model)
+    lexicon = write_search(folder, head, pronunciations, model, tuning)
     return Search(msgspec.structs.replace(lexicon, **changes), head, folder)
 
 
@@ -96,7 +97,10 @@ def test_any_apostrophe_stays_inside_its_word(mark):
 
 @pytest.fixture(scope="module")
 def plain_and_paired(homophones, tmp_path_factory):
-    return [search_for(homophones, head, tmp_path_factory.mktemp("search"), margin=40) for head in (HEAD, PAIRED)]
+    tuning = tuning_for(len(homophones.words))
+    return [
+        search_for(homophones, head, tmp_path_factory.mktemp("search"), tuning, margin=40) for head in (HEAD, PAIRED)
+    ]
 
 
 @pytest.mark.parametrize("phones", ["sil TH AE NG K Y UW sil", "AY S IY", "T UW sil Y IH R Z AH G OW", "sil"])

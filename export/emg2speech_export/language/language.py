@@ -57,7 +57,7 @@ class Language:
             raise ExportError(f"The dictionary has none of the words of {self.language_model}, which must be ARPA.")
         voice = write_voice(self.voice, dictionary, folder, log, self.voice_vocoder) if self.voice else None
         log(f"Building the search for {len(pronunciations):,} words and {len(model.probabilities):,} n-grams")
-        lexicon = write_search(folder, head, pronunciations, model, PHRASES if self.phrases else None)
+        lexicon = write_search(folder, head, pronunciations, model, PHRASES.suited_to(head) if self.phrases else None)
         if self.rescorer:
             lexicon = with_rescorer(lexicon, self.rescorer, list(pronunciations), folder, log)
         return msgspec.structs.replace(
@@ -115,7 +115,7 @@ def write_search(
     lexicon = _CTC
     costs = {}
     if head.states:
-        tuning = tuning or tuning_for(len(pronunciations))
+        tuning = tuning or tuning_for(len(pronunciations)).suited_to(head)
         costs = {"word_cost": tuning.word_cost, "phone_cost": tuning.phone_cost}
         lexicon = msgspec.structs.replace(
             lexicon,

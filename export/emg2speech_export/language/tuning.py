@@ -6,7 +6,7 @@ A bundle stores those that it needs, or has them in its graph, so a change here 
 import math
 from dataclasses import dataclass, replace
 
-from emg2speech.bundles import Confidence, WidePass
+from emg2speech.bundles import Confidence, Head, WidePass
 
 RESCORING_WEIGHT = 0.5
 RESCORED_SENTENCES = 50
@@ -26,6 +26,20 @@ class Tuning:
     wide_pass: WidePass | None = _WIDE_PASS
     confidence: Confidence
     min_confidence: float = 0.5
+    is_large: bool = False  # Whether it is for over 500 words.
+
+    def suited_to(self, head: Head) -> "Tuning":
+        """The scores of a head that is not paired spread less, so it has a fit of its own."""
+        if head.paired:
+            return self
+        return replace(
+            self,
+            weight=6.0,
+            phone_cost=-1.4,
+            word_cost=1.5 if self.is_large else 2.5,
+            confidence=Confidence(bias=-10.2, agreement=13.8, misfit=-2.1),
+            min_confidence=0.8 if self.is_large else 0.5,
+        )
 
 
 _FEW = Tuning(flattening=0.7, margin=11, confidence=Confidence(bias=0.2, agreement=7.5, misfit=-3.0))
@@ -37,11 +51,12 @@ _MANY = Tuning(
     margin=9,
     confidence=Confidence(bias=-1.4, agreement=5.0, misfit=-1.6),
     min_confidence=0.7,
+    is_large=True,
 )
 # Up to so many words. The second was not fitted, and lies between its neighbours.
 BY_SIZE = {
     100: _FEW,
-    500: replace(_MANY, weight=8.5, phone_cost=-1.6, flattening=0.7, margin=10, min_confidence=0.5),
+    500: replace(_MANY, weight=8.5, phone_cost=-1.6, flattening=0.7, margin=10, min_confidence=0.5, is_large=False),
     5000: _MANY,
     math.inf: replace(_MANY, flattening=0, margin=8, confidence=Confidence(bias=-2.2, agreement=5.0, misfit=-1.6)),
 }
