@@ -76,7 +76,8 @@ def test_the_whole_way(tmp_path, monkeypatch, lsl_on_loopback):
         assert emg_lag > 0.45
         assert abs(lag_seconds(*sounds, 22050) - emg_lag) < 0.04
 
-    briefly = {"fit": ["--epochs", 1], "vocoder": ["--steps", 1]}
+    # A vocoder that has learned nothing holds one tone for seconds, and rounding in its pitch can then fail export.
+    briefly = {"fit": ["--epochs", 1], "vocoder": ["--steps", 100]}
     for program, *arguments in middle:
         if program == "emg2speech-train":
             succeeds(train, *arguments, *briefly[arguments[0]])
