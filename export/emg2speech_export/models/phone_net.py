@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from emg2speech_export.models.config import check_sizes
 from emg2speech_export.models.layers.carry import Carry, Frames
-from emg2speech_export.models.layers.convolution import as_image
+from emg2speech_export.models.layers.convolution import RowDropout, as_image
 
 _FIRST_KERNEL = 5
 _FILTER_TAPS = 12
@@ -79,12 +79,10 @@ class _Block(nn.Module):
         self.mlp = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
         )
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = RowDropout(config.dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        change: Tensor = self.mlp(_over_time(self.conv, x, mask))
-        if self.training:  # A feature is dropped for a whole row, since its neighbours in time would stand in for it.
-            change = change * self.dropout(torch.ones_like(change[:, :1]))
+        change: Tensor = self.dropout(self.mlp(_over_time(self.conv, x, mask)))
         return x + change
 
 

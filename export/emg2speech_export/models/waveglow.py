@@ -85,9 +85,13 @@ class Flows(nn.Module):
         x = noise.reshape(1, -1, group).mT
         for coupling, unmix, width in reversed(list(zip(self.WN, self.convinv, widths, strict=True))):
             waiting = [x[:, :-width]] if width < group else []
-            known, other = x[:, -width:].split(width // 2, 1)
-            shift, log_scale = coupling(known, condition).split(width // 2, 1)
-            x = torch.cat([*waiting, unmix(torch.cat([known, (other - shift) * (-log_scale).exp()], 1))], 1)
+            half = width // 2
+            active = x[:, -width:]
+            known, other = active.split(half, 1)
+            shift, log_scale = coupling(known, condition).split(half, 1)
+            restored = (other - shift) * (-log_scale).exp()
+            unmixed = unmix(torch.cat([known, restored], 1))
+            x = torch.cat([*waiting, unmixed], 1)
         return x.mT.reshape(1, -1, mel.HOP)
 
 

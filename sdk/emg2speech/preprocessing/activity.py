@@ -44,13 +44,14 @@ class Activity(Envelopes, frozen=True, kw_only=True, tag="activity"):
             padded = np.pad(track, ((_WINDOW // 2, _WINDOW // 2 + 1), (0, 0)), "reflect")
             return sliding_window_view(padded, _WINDOW, axis=0)[centres]
 
-        samples = windows(_unit(band(_SIGNAL_ABOVE_HZ)))
+        steady = band(_SIGNAL_ABOVE_HZ)
+        samples = windows(_unit(steady))
         powers, correlations = bands_and_correlations(samples, own_hz, highest_hz=min(rate_hz, own_hz) / 2)
         own_power = np.square(windows(_whitened(band(_MUSCLE_ABOVE_HZ)))) @ np.hanning(_WINDOW).astype(np.float32)
         sounds = band(*_SOUNDS_HZ)
         slow = np.stack([_unit(sounds), _unit(_whitened(band(*_SYLLABLES_HZ))), _unit(band(*_WORDS_HZ))], axis=2)
 
-        slow_share = sounds.var(axis=0) / (band(_SIGNAL_ABOVE_HZ).var(axis=0) + TINY)
+        slow_share = sounds.var(axis=0) / (steady.var(axis=0) + TINY)
         spectrum = np.log(np.column_stack([powers.mean(axis=0), slow_share]) + 1e-4)
         usual = np.average(
             correlations, axis=0, weights=np.broadcast_to(own_power[:, :, None] + TINY, correlations.shape)

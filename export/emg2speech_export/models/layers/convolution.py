@@ -74,8 +74,8 @@ def upsample(conv: nn.ConvTranspose1d, x: Frames, carry: Carry) -> Frames:
     return Frames(out, carry.delay(conv, "mask", mask, 2, padding), 2, x.lag * stride + padding)
 
 
-class _RowDropout(nn.Dropout):
-    """On (batch, time, features). A feature is dropped for all of a row's time."""
+class RowDropout(nn.Dropout):
+    """On (batch, time, features). A feature is dropped for a whole row, or its neighbours in time would stand in."""
 
     def forward(self, x: Tensor) -> Tensor:
         return x * super().forward(torch.ones_like(x[:, :1])) if self.training else x
@@ -103,7 +103,7 @@ class ConvNextBlock(nn.Module):
             nn.Linear(width, mlp_width),
             nn.GELU(),
             nn.Linear(mlp_width, width),
-            _RowDropout(dropout) if drop_from_rows else nn.Dropout(dropout),
+            RowDropout(dropout) if drop_from_rows else nn.Dropout(dropout),
         )
 
     def forward(self, x: Frames, carry: Carry) -> Frames:
