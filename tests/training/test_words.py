@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -22,6 +23,7 @@ from emg2speech_training.corpora.pool import open_corpora
 from emg2speech_training.corpora.table import Utterance
 from emg2speech_training.corpora.textgrids import Phone
 from emg2speech_training.errors import CorpusError
+from emg2speech_training.loop import precision
 from emg2speech_training.mel.features import extract
 from emg2speech_training.recipes import load_recipe
 from emg2speech_training.words import targets
@@ -37,7 +39,6 @@ linear_epochs = 8
 batch_frames = 400
 row_frames = 100
 learning_rate = 1e-2
-mixed_precision = false
 [model]
 width = 32
 filters = 8
@@ -241,3 +242,19 @@ def test_a_silent_row_may_name_its_target(simulated, tmp_path):
 def test_the_causal_recipe_gives_a_model_that_streams(simulated, tmp_path):
     succeeds(main, "fit", simulated, "-o", tmp_path, "--recipe", "filter-bank-causal", "--epochs", 1)
     assert emg2speech_export.load(tmp_path / "best.pt").latency_seconds
+
+
+@pytest.mark.parametrize("has_bf16", [False, True])
+def test_only_a_processor_with_bf16_trains_in_it(has_bf16, days, tmp_path, monkeypatch):
+    monkeypatch.setattr(precision, "host", lambda: SimpleNamespace(has_bf16=has_bf16))
+    recipe = msgspec.structs.replace(load_recipe(str(days / "tiny.toml")), epochs=1, linear_epochs=1)
+    kinds = set()
+
+    def note(module, _, output):
+        if isinstance(module, torch.nn.Linear):
+            kinds.add(output.dtype)
+
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        trainer.fit(open_corpora([days / "tuesday"]), recipe, tmp_path, log=lambda _: None)
+    assert torch.float32 in kinds
+    assert (torch.bfloat16 in kinds) == has_bf16

@@ -14,6 +14,7 @@ from emg2speech.bundles import head_columns
 from emg2speech_export.checkpoints.own import CtcCheckpoint
 from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_training.dtw import warp
+from emg2speech_training.loop.precision import has_bf16
 from emg2speech_training.loop.task import Losses
 from emg2speech_training.recipes import CtcRecipe
 
@@ -41,7 +42,8 @@ class Objective(nn.Module):
     def forward(self, batch: Batch) -> Losses:
         """Each is per label, and a mean over the rows."""
         recipe = self._recipe
-        with torch.autocast(batch.features.device.type, torch.bfloat16, recipe.mixed_precision):
+        device = batch.features.device
+        with torch.autocast(device.type, torch.bfloat16, recipe.mixed_precision and has_bf16(device)):
             scores = self.encoder(Frames.of(batch.features), Carry()).values.float()
         lengths = (batch.frames / getattr(self.encoder.config, "time_reduction", 1)).ceil().long()
         weights = {"units": recipe.unit_weight, "phones": recipe.phone_weight, "text": 1.0}

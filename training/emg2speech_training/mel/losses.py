@@ -5,10 +5,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from emg2speech_engines.fused.processor import host
 from emg2speech_export.models.encoder import Encoder, Network
 from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_training.dtw import warp
+from emg2speech_training.loop.precision import has_bf16
 from emg2speech_training.mel import chaos
 from emg2speech_training.mel.batches import Batch
 from emg2speech_training.mel.features import NO_PHONE
@@ -35,7 +35,7 @@ class Objective(nn.Module):
     def _outputs(self, member: Network, batch: Batch) -> Tensor:
         """Each real frame's normalised mel, and then its phones' logits."""
         device = batch.emg.device
-        with torch.autocast(device.type, torch.bfloat16, self._recipe.mixed_precision and _has_bf16(device)):
+        with torch.autocast(device.type, torch.bfloat16, self._recipe.mixed_precision and has_bf16(device)):
             features = member.features(Frames.of(batch.emg), Carry()).values
         features = features.flatten(0, 1)[: sum(batch.emg_frames)].to(self.encoder.mel_std.dtype)
         return torch.cat([member.mel_head(features), member.phone_head(features)], dim=1)
@@ -80,9 +80,3 @@ class Objective(nn.Module):
         costs = torch.cdist(target[silent], predicted) + phone_costs
         index[silent] = warp(costs, batch.target_frames[silent], index.new_tensor(batch.emg_frames)[silent])
         return outputs.gather(1, index[:, :, None].expand(-1, -1, outputs.shape[2]))
-
-
-def _has_bf16(device: torch.device) -> bool:
-    """A processor without it would imitate it, far more slowly than it computes in fp32."""
-    processor = host()
-    return device.type != "cpu" or bool(processor and processor.has_bf16)

@@ -25,7 +25,7 @@ class CtcRecipe(Schedule, frozen=True, kw_only=True):
     join: Count = 1  # Up to so many utterances, and 15 s, are put end to end as one row.
     time_masks: Index = 0  # How many spans of a row, each of up to 50 ms, are set to zero.
     column_masks: Index = 0  # How many bands of a row's columns, each of up to a tenth, are set to zero.
-    mixed_precision: bool = False  # Whether the network runs in bfloat16.
+    mixed_precision: bool = False  # Whether to compute in bfloat16, on a GPU or on a processor that has it.
     # The rows in one step, taken at random. With 0, rows of like length fill `batch_frames`, which is always a limit.
     batch_rows: Index = 0
     # The path of textlesslib's k-means, to learn its units. If empty, the clusters are fitted to the corpus's text.

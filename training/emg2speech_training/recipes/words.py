@@ -25,7 +25,7 @@ class WordRecipe(Schedule, frozen=True, kw_only=True):
     # Train only the layers that read the electrodes. On a few sentences, the others would learn those sentences.
     only_first_layer: bool = False
     row_frames: Count = 200  # A batch is utterances end to end, cut into rows of this length.
-    mixed_precision: bool = False  # Whether to train in bfloat16.
+    mixed_precision: bool = False  # Whether to compute in bfloat16, on a GPU or on a processor that has it.
     gain_jitter: NonNegative = 0.3  # The standard deviation of each electrode's random log gain.
     stretch: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.2  # The most that speed changes, on a log scale.
     mask_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.15  # The share of each electrode that is blanked.

@@ -9,6 +9,7 @@ from torch.nn import functional
 from emg2speech.preprocessing import Columns
 from emg2speech_export.models.layers.carry import Frames
 from emg2speech_export.models.phone_net import Member, Parts, PhoneNet
+from emg2speech_training.loop.precision import has_bf16
 from emg2speech_training.loop.task import Losses
 from emg2speech_training.recipes import WordRecipe
 from emg2speech_training.words.augmentation import disturbed
@@ -40,12 +41,13 @@ class Objective(nn.Module):
 
     def _losses(self, member: Member, parts: Parts, batch: Batch) -> Losses:
         recipe = self._recipe
-        is_rounded = recipe.mixed_precision and self.training
+        device = batch.features.device
+        is_rounded = recipe.mixed_precision and self.training and has_bf16(device)
         if self.training:
             parts = disturbed(parts, batch.utterances, self._columns, recipe)
         if is_rounded:
             parts = parts._replace(samples=parts.samples.bfloat16())
-        with torch.autocast(batch.features.device.type, torch.bfloat16, is_rounded):
+        with torch.autocast(device.type, torch.bfloat16, is_rounded):
             scores, hidden = member(parts, recipe.noise if self.training else 0)
             losses = {"phones": functional.nll_loss(scores.flatten(0, 1), batch.states.flatten())}
             if member.neighbours:

@@ -1,5 +1,6 @@
 """Which state of which phone each frame of a row is in."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -10,11 +11,20 @@ from emg2speech.arrays import Float32, Float64, Indices
 from emg2speech.bundles import SILENCE, Head
 from emg2speech.preprocessing import Envelopes
 from emg2speech.runtime import Spelling, words_of
-from emg2speech_export.language.dictionaries import Dictionary, english, phone_among, read_dictionary, spelled_with
+from emg2speech_export.language.dictionaries import (
+    Dictionary,
+    english,
+    listed,
+    phone_among,
+    read_dictionary,
+    spelled_with,
+)
 from emg2speech_training.corpora.textgrids import Phone
+from emg2speech_training.errors import CorpusError
 
 LEXICON = "lexicon.txt"
 Sentence = list[list[Spelling]]  # Each word's ways to be said.
+_logger = logging.getLogger("emg2speech")
 _SILENT_SHARE = 0.15
 _SMOOTHING_FRAMES = 9
 _UNSEEN_COUNT = 0.3
@@ -41,6 +51,18 @@ def sentence_of(text: str, dictionary: Dictionary, head: Head) -> Sentence | Non
     if not all(word in dictionary for word in words):
         return None
     return [spelled_with(head.symbols, word, dictionary[word]) for word in words]
+
+
+def report_left_out(texts: Sequence[str], dictionary: Dictionary, folder: Path, *, kept: int) -> None:
+    """Warn of the rows whose `texts` cannot be pronounced. It is an error if no others were kept."""
+    unknown = {word for text in texts for word in plain_words(text, dictionary)} - dictionary.keys()
+    cause = f"the dictionary lacks {listed(unknown)}. Put their phones in the corpus's {LEXICON}."
+    if not unknown:
+        cause = "their text has no words."
+    if not kept:
+        raise CorpusError(f"No row of {folder} can be used, since {cause}")
+    if texts:
+        _logger.warning("%d rows are left out, since %s", len(texts), cause)
 
 
 def from_textgrid(phones: Sequence[Phone], seconds: Float64, head: Head) -> Indices | None:

@@ -119,13 +119,10 @@ def _takes(corpus: Corpus, *, textgrids: bool) -> dict[Utterance, _Take]:
     if not voiced:
         raise CorpusError(f"A voice learns from recorded speech, but no training row of {corpus.folder} has audio.")
     words = {row: targets.plain_words(row.text, dictionary) for row in voiced}
-    usable = [row for row in voiced if words[row] and all(word in dictionary for word in words[row])]
-    unknown = {word for each in words.values() for word in each} - dictionary.keys()
-    cause = f"the dictionary lacks {listed(unknown) or 'their text'}. Put phones in the corpus's {targets.LEXICON}."
-    if not usable:
-        raise CorpusError(f"No row of {corpus.folder} can be used, since {cause}")
-    if len(usable) < len(voiced):
-        _logger.warning("%d rows are left out, since %s", len(voiced) - len(usable), cause)
+    is_usable = {row: bool(each) and dictionary.keys() >= set(each) for row, each in words.items()}
+    usable = [row for row in voiced if is_usable[row]]
+    left_out = [row.text for row in voiced if not is_usable[row]]
+    targets.report_left_out(left_out, dictionary, corpus.folder, kept=len(usable))
 
     def read(row: Utterance) -> _Take:
         speech = corpus.speech(row)
