@@ -13,6 +13,7 @@ from emg2speech_export.checkpoints.recognize import load_checkpoint
 from emg2speech_training.cli import main
 from emg2speech_training.corpora.corpus import Corpus
 from emg2speech_training.corpora.detect import open_corpus
+from emg2speech_training.corpora.pool import open_corpora
 from emg2speech_training.errors import CorpusError
 from emg2speech_training.mel.features import extract
 from emg2speech_training.mel.task import MelTask
@@ -74,13 +75,15 @@ def test_training_rows_with_no_words_are_skipped(folder, caplog):
     assert "no words in their text: 1" in caplog.text
 
 
-def test_emg_and_audio_are_cut_to_the_shorter(folder, tmp_path, caplog):
-    whole = extract(open_corpus(folder), tmp_path / "cache", causal=False)
+@pytest.mark.parametrize("is_pooled", [False, True])
+def test_emg_and_audio_are_cut_to_the_shorter(is_pooled, folder, simulated, tmp_path, caplog):
+    folders = [folder, simulated] if is_pooled else [folder]
+    whole = extract(open_corpora(folders), tmp_path / "cache", causal=False)
     expected = whole.load(whole.utterances[0])
     np.save(folder / VOICED / "3_emg.npy", np.load(folder / VOICED / "3_emg.npy")[:1000])
     samples, rate_hz = soundfile.read(folder / VOICED / "4_audio_clean.flac")
     soundfile.write(folder / VOICED / "4_audio_clean.flac", samples[:rate_hz], rate_hz)
-    features = extract(open_corpus(folder), tmp_path / "cache", causal=False)
+    features = extract(open_corpora(folders), tmp_path / "cache", causal=False)
     assert "cut to the shorter: 2" in caplog.text
     for stored in features.utterances[2:4]:
         example = features.load(stored)

@@ -6,5 +6,5 @@ from emg2speech.command import PATH
 
 SPLITS = click.Choice(["train", "validation", "test"])
 split_file_option = click.option(
-    "--split-file", type=PATH, help="For Gaddy's layout.  [default: its only testset*.json]"
+    "--split-file", type=PATH, help="For Gaddy's layout.  [default: testset_largedev.json]"
 )

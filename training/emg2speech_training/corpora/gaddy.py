@@ -45,21 +45,22 @@ class _Splits(msgspec.Struct):
 @dataclass(frozen=True)
 class _Published(Corpus):
     # Where each row ends whose EMG and audio are of unequal length.
-    cut_seconds: Mapping[Utterance, float] = field(default_factory=dict)
+    cut_seconds: Mapping[str, float] = field(default_factory=dict)
 
     def load(self, row: Utterance) -> Recording:
         recording = super().load(row)
-        if row not in self.cut_seconds:
+        if row.emg not in self.cut_seconds:
             return recording
-        kept, rest = np.split(recording.samples, [round(self.cut_seconds[row] * _RATE_HZ)])
+        kept, rest = np.split(recording.samples, [round(self.cut_seconds[row.emg] * _RATE_HZ)])
         return replace(recording, samples=kept, after=Recording(rest) if len(rest) else recording.after)
 
     def speech(self, row: Utterance) -> Float32:
         samples = super().speech(row)
-        return samples[: round(self.cut_seconds[row] * mel.SAMPLE_RATE_HZ)] if row in self.cut_seconds else samples
+        end = self.cut_seconds.get(row.emg)
+        return samples[: round(end * mel.SAMPLE_RATE_HZ)] if end else samples
 
     def phones(self, row: Utterance) -> list[Phone]:
-        end = self.cut_seconds.get(row, np.inf)
+        end = self.cut_seconds.get(row.emg, np.inf)
         begun = (phone for phone in super().phones(row) if phone.start_seconds < end)
         return [phone._replace(end_seconds=min(phone.end_seconds, end)) for phone in begun]
 
@@ -73,7 +74,7 @@ def read_gaddy(folder: Path, split_file: Path | None) -> Corpus:
     rows = [row for row in listed if row.split != "train" or re.search("[A-Za-z]", row.text)]
     if not any(row.alignment for row in rows):
         raise CorpusError(f"{folder} needs the data set's text_alignments folder beside emg_data.")
-    cuts = {row: seconds for row in rows if (seconds := _cut_seconds(folder, row))}
+    cuts = {row.emg: seconds for row in rows if (seconds := _cut_seconds(folder, row))}
     if len(rows) < len(listed):
         _logger.warning("Training rows skipped for having no words in their text: %d.", len(listed) - len(rows))
     if cuts:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from emg2speech.arrays import Float32
 from emg2speech.recordings import Recording
 from emg2speech_training.corpora.corpus import Corpus
 from emg2speech_training.corpora.detect import open_corpus
@@ -30,6 +31,14 @@ class Pool(Corpus):
         if corpus.rig == self.rig:
             return corpus.load(own)
         return corpus.with_rig(corpus.load(own), in_microvolts=bool(self.rig.microvolts_per_unit))
+
+    def speech(self, row: Utterance) -> Float32:
+        corpus, own = self.sources[row]
+        return corpus.speech(own)
+
+    def digest(self, row: Utterance) -> str:
+        corpus, own = self.sources[row]
+        return corpus.digest(own)
 
     def phones(self, row: Utterance) -> list[Phone]:
         corpus, own = self.sources[row]
