@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from emg2speech_export.models.config import check_sizes
 from emg2speech_export.models.layers.carry import Carry, Frames
-from emg2speech_export.models.layers.convolution import RowDropout, as_image
+from emg2speech_export.models.layers.convolution import ConvNextBlock, convolve
 
 _FIRST_KERNEL = 5
 _FILTER_TAPS = 12
@@ -64,28 +64,6 @@ class Parts(NamedTuple):
     mask: Tensor
 
 
-def _over_time(conv: nn.Conv1d, x: Tensor, mask: Tensor) -> Tensor:
-    """On (batch, time, features)."""
-    x = (x * mask.to(x.dtype)).transpose(1, 2)
-    result: Tensor = as_image(conv, x, int(conv.padding[0])) if conv.training else conv(x)
-    return result.transpose(1, 2)
-
-
-class _Block(nn.Module):
-    def __init__(self, config: PhoneNetConfig, dilation: int) -> None:
-        super().__init__()
-        width = config.width
-        self.conv = nn.Conv1d(width, width, config.kernel, 1, config.kernel // 2 * dilation, dilation, width)
-        self.mlp = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
-        )
-        self.dropout = RowDropout(config.dropout)
-
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        change: Tensor = self.dropout(self.mlp(_over_time(self.conv, x, mask)))
-        return x + change
-
-
 class _Filters(nn.Module):
     """Each muscle reaches the electrodes in its own proportions and with its own delays, which a filter can learn."""
 
@@ -135,7 +113,7 @@ class Member(nn.Module):
             nn.init.zeros_(scales_and_shifts.weight)
             summary = nn.Linear(config.rows * config.summary_columns, _SUMMARY_WIDTH)
             self.day = nn.Sequential(summary, nn.Tanh(), scales_and_shifts)
-        self.blocks = nn.ModuleList(_Block(config, 1 + index % config.dilation) for index in range(config.layers))
+        self.blocks = nn.ModuleList(_block(config, 1 + index % config.dilation) for index in range(config.layers))
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, config.states))
         self.neighbours = _Neighbours(config) if config.neighbours else None
 
@@ -151,13 +129,13 @@ class Member(nn.Module):
             x = torch.cat([x, self.filters(parts.samples)], dim=2)
         if noise:
             x = x + noise * torch.randn_like(x)
-        x = _over_time(self.first, x, parts.mask)
+        x = convolve(self.first, Frames(x, parts.mask).transposed(), Carry()).transposed().values
         if self.day:
             scale, shift = self.day(parts.summary.flatten(2)).chunk(2, dim=2)
             x = x * (1 + scale) + shift
         x = functional.gelu(x)
         for block in self.blocks:
-            x = block(x, parts.mask)
+            x = block(Frames(x, parts.mask), Carry()).values
         hidden = self.head[0](x)
         logits = self.head[1](hidden)
         return (logits.float() if self.training else logits).log_softmax(2), hidden
@@ -208,6 +186,18 @@ class PhoneNet(nn.Module):
             evidence = _mean(logits).log_softmax(3) - self.neighbour_log_prior
             scores = (scores[:, :, :, None] + self.neighbour_shares * evidence).flatten(2)
         return Frames(scores, features.mask)
+
+
+def _block(config: PhoneNetConfig, dilation: int) -> ConvNextBlock:
+    return ConvNextBlock(
+        config.width,
+        2 * config.width,
+        config.kernel,
+        ahead=config.kernel // 2 * dilation,
+        dilation=dilation,
+        dropout=config.dropout,
+        drop_from_rows=True,
+    )
 
 
 def _mean(tensors: Sequence[Tensor]) -> Tensor:

@@ -10,6 +10,7 @@ from emg2speech import mel
 from emg2speech_export.models.config import check_sizes
 from emg2speech_export.models.layers.carry import Carry, Frames
 from emg2speech_export.models.layers.convolution import centred, convolve
+from emg2speech_export.models.layers.recurrent import recurrent
 
 # However the gate behaves, decoding stops after so many frames for each symbol, and a few more.
 STEPS_A_SYMBOL = 12
@@ -74,25 +75,12 @@ class Reader(nn.Module):
         return Frames.of(torch.cat([memory, self.keys(memory)], dim=2))
 
     def _recur(self, x: Tensor) -> Tensor:
-        if not torch.onnx.is_in_onnx_export():
-            result: Tensor = self.lstm(x)[0]
-            return result
-
-        # The exporter would unroll it at the traced length. ONNX orders the gates i, o, f, c.
-        def both_ways(name: str) -> Tensor:
-            i, f, c, o = torch.stack([getattr(self.lstm, f"{name}_l0{way}") for way in ("", "_reverse")]).chunk(4, 1)
-            return torch.cat([i, o, f, c], dim=1)
-
-        size = self.lstm.hidden_size
-        biases = torch.cat([both_ways("bias_ih"), both_ways("bias_hh")], dim=1)
-        out = torch.onnx.ops.symbolic(
-            "LSTM",
-            (x, both_ways("weight_ih"), both_ways("weight_hh"), biases),
-            {"direction": "bidirectional", "hidden_size": size},
-            dtype=x.dtype,
-            shape=(x.shape[0], 2, 1, size),
-        )
-        return out.flatten(1).unsqueeze(1)
+        """The exporter would unroll `nn.LSTM` at the traced length."""
+        start = x.new_zeros(2, 1, self.lstm.hidden_size)
+        forward_weights, backward_weights = self.lstm.all_weights
+        forward, _ = recurrent(x, start, forward_weights, "lstm")
+        backward, _ = recurrent(x.flip(0), start, backward_weights, "lstm")
+        return torch.cat([forward, backward.flip(0)], dim=2)
 
 
 class DecoderStep(nn.Module):

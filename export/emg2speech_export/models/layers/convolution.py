@@ -43,13 +43,13 @@ def convolve(conv: nn.Conv1d, x: Frames, carry: Carry) -> Frames:
     padding = left if left == right and not carry.streaming else 0
     # With a stride and few inputs, that form's backward pass corrupts memory in PyTorch 2.13 on a CPU.
     if conv.training and stride == 1:
-        out = as_image(conv, values, padding)
+        out = _as_image(conv, values, padding)
     else:
         out = functional.conv1d(values, conv.weight, conv.bias, stride, padding, conv.dilation, conv.groups)
     return Frames(out, mask[:, :, ::stride] if stride > 1 else mask, 2, lag)
 
 
-def as_image(conv: nn.Conv1d, values: Tensor, padding: int) -> Tensor:
+def _as_image(conv: nn.Conv1d, values: Tensor, padding: int) -> Tensor:
     """`conv1d` copies features that lie last in memory. `conv2d` takes them as they lie, so a CPU trains faster.
 
     The stride must be 1.
