@@ -1,5 +1,6 @@
 """Turn facial EMG into speech."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,9 @@ __all__ = [
     "Transcript",
     "Word",
 ]
+# The Hugging Face client reads this once, on import. Export and training import this package before it.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
 _MODULES = {"Recording": "recordings", "Transcript": "runtime", "Word": "runtime"}
 
 

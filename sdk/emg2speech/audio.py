@@ -12,7 +12,7 @@ import soxr
 
 from emg2speech.arrays import Float32
 from emg2speech.errors import OutputError
-from emg2speech.storage import MARK, replacing
+from emg2speech.storage import MARK, write_all, write_whole
 
 FORMATS = {".wav": "WAV", ".flac": "FLAC"}
 _LOWEST_RATE_HZ = 4000
@@ -68,13 +68,10 @@ class Audio:
         An open binary file gets WAV, unless its name ends in .flac.
         """
         if isinstance(target, str | os.PathLike):
-            content = self._marked(audio_format(Path(target)))
-            with replacing(Path(target)) as draft:
-                draft.write_bytes(content)
+            write_whole(Path(target), self._marked(audio_format(Path(target))))
         else:
-            rest = self._marked(FORMATS.get(Path(str(getattr(target, "name", ""))).suffix.lower(), "WAV"))
-            while rest:  # An unbuffered write may take only a part.
-                rest = rest[target.write(rest) :]
+            ending = Path(str(getattr(target, "name", ""))).suffix.lower()
+            write_all(target, self._marked(FORMATS.get(ending, "WAV")))
 
     def _marked(self, file_format: str) -> memoryview:
         # libsndfile reports a full disk as "System error", so Python does the writing.

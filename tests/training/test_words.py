@@ -258,3 +258,8 @@ def test_only_a_processor_with_bf16_trains_in_it(has_bf16, days, tmp_path, monke
         trainer.fit(open_corpora([days / "tuesday"]), recipe, tmp_path, log=lambda _: None)
     assert torch.float32 in kinds
     assert (torch.bfloat16 in kinds) == has_bf16
+
+
+def test_a_word_that_lacks_its_apostrophe_is_still_known():
+    words = targets.plain_words("We dont say 'Couldnt' or zorp's", targets.english())
+    assert words == ["we", "don't", "say", "couldn't", "or", "zorp's"]

@@ -26,7 +26,7 @@ from emg2speech.bundles import (
 )
 from emg2speech.preprocessing import InputSpec, Preprocessing
 from emg2speech.runtime import Progress
-from emg2speech.storage import replacing
+from emg2speech.storage import write_whole
 from emg2speech_engines.graph import INPUT
 from emg2speech_engines.tensorrt.ladder import Ladder
 from emg2speech_export.bundling.drafts import drafting
@@ -117,8 +117,7 @@ def add_label(folder: Path, label: str) -> None:
     """To a bundle that was just written or verified."""
     manifest = Bundle.open(folder, verify=False).manifest
     manifest = msgspec.structs.replace(manifest, format_version=FORMAT_VERSION, label=label)
-    with replacing(folder / MANIFEST) as draft:
-        _write_manifest(manifest, draft)
+    _write_manifest(manifest, folder)
 
 
 def write_parts(parts: Parts, folder: Path, log: Progress) -> tuple[tuple[Stage, ...], dict[str, Float32]]:
@@ -166,12 +165,12 @@ def _finish(draft: Bundle, ladder: Ladder | None, log: Progress) -> Manifest:
     if ladder:
         built = with_engines(draft, ladder, log)
         manifest = msgspec.structs.replace(manifest, stages=built, sha256=_hashes(draft.folder))
-    _write_manifest(manifest, draft.folder / MANIFEST)
+    _write_manifest(manifest, draft.folder)
     return manifest
 
 
-def _write_manifest(manifest: Manifest, path: Path) -> None:
-    path.write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+def _write_manifest(manifest: Manifest, folder: Path) -> None:
+    write_whole(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
 
 
 def _hashes(folder: Path) -> dict[str, str]:

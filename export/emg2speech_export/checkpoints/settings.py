@@ -1,9 +1,11 @@
 """What a user tells export that a bare state dict cannot: the input and its preprocessing."""
 
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -11,7 +13,7 @@ from emg2speech.bundles import SILENCE
 from emg2speech.preprocessing import InputSpec, Preprocessing
 from emg2speech.preprocessing import calibrated as calibrated_spec
 from emg2speech.recordings import Recording
-from emg2speech.storage import Schema, merged
+from emg2speech.storage import Schema, merged, read_lines
 from emg2speech_export.checkpoints.own import Checkpoint, CtcCheckpoint
 from emg2speech_export.errors import CheckpointError, ExportError
 
@@ -23,18 +25,25 @@ class _Settings(Schema, frozen=True):
     preprocessing: Preprocessing
 
 
+@contextmanager
+def reading_settings(path: Path) -> Iterator[dict[str, Any]]:
+    """A TOML file's tables. Whatever the block finds wrong with them is reported as that file's fault."""
+    try:
+        yield tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, TypeError, ValueError) as error:
+        raise CheckpointError(f"Cannot use the settings in {path}: {error}.") from error
+
+
 def configured(checkpoint: _Checkpoint, path: Path) -> _Checkpoint:
     """Apply a TOML file's `input` and `preprocessing` tables."""
     current = msgspec.to_builtins(_Settings(checkpoint.input, checkpoint.preprocessing))
-    try:
-        settings = msgspec.convert(merged(current, tomllib.loads(path.read_text("utf-8-sig"))), _Settings)
+    with reading_settings(path) as tables:
+        settings = msgspec.convert(merged(current, tables), _Settings)
         is_same_rate = settings.input.sample_rate_hz == checkpoint.input.sample_rate_hz
         if not is_same_rate or settings.preprocessing.filters != checkpoint.preprocessing.filters:
             # It was measured after the filters, and no longer holds.
             settings = _Settings(msgspec.structs.replace(settings.input, fingerprint=None), settings.preprocessing)
         settings.preprocessing.check(settings.input)
-    except (OSError, ValueError) as error:
-        raise CheckpointError(f"Cannot use the settings in {path}: {error}.") from error
     channels = settings.preprocessing.channels(settings.input)
     read = checkpoint.preprocessing.channels(checkpoint.input)
     if channels != read:
@@ -48,10 +57,8 @@ def configured(checkpoint: _Checkpoint, path: Path) -> _Checkpoint:
 
 def sets_features(path: Path) -> bool:
     """Whether a TOML file replaces the framing."""
-    try:
-        return "features" in tomllib.loads(path.read_text("utf-8-sig")).get("preprocessing", {})
-    except (OSError, ValueError, TypeError) as error:
-        raise CheckpointError(f"Cannot use the settings in {path}: {error}.") from error
+    with reading_settings(path) as tables:
+        return "features" in tables.get("preprocessing", {})
 
 
 def calibrated(checkpoint: _Checkpoint, recording: Recording) -> _Checkpoint:
@@ -70,10 +77,7 @@ def with_phones(checkpoint: Checkpoint | CtcCheckpoint, path: Path) -> CtcCheckp
 
 def _read_phones(path: Path, count: int) -> tuple[str, ...]:
     """A phone at the start of each line, in the head's order. Kaldi's <eps>, #0 and the like are no phones."""
-    try:
-        names = [line.split()[0] for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
-    except (OSError, UnicodeError) as error:
-        raise ExportError(f"Cannot read {path} as UTF-8 text: {error}.") from error
+    names = [line.split()[0] for line in read_lines(path, ExportError)]
     phones = tuple(SILENCE if name.casefold() == SILENCE else name for name in names if name[0] not in "<#")
     if len(phones) != count or SILENCE not in phones:
         raise ExportError(f"{path} has {len(phones)} phones. The model needs {count}, one of them {SILENCE}.")

@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from emg2speech.storage import replacing
+from emg2speech.storage import write_whole
 from emg2speech_export.errors import CheckpointError
 
 _Model = TypeVar("_Model", bound=nn.Module)
@@ -75,8 +75,7 @@ def save_dict(content: dict[str, Any], path: Path) -> None:
     # torch.save reports a full disk as a failed assertion, so Python does the writing.
     buffer = io.BytesIO()
     torch.save(content, buffer)
-    with replacing(path) as draft:
-        draft.write_bytes(buffer.getbuffer())
+    write_whole(path, buffer.getbuffer())
 
 
 def renamed(weights: Mapping[str, Any], renames: Mapping[str, str]) -> dict[str, Any]:

@@ -1,14 +1,14 @@
 """Choose a bundle's words, their n-gram model and their voice, and write them with the graph that the search walks."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from emg2speech.bundles import SILENCE, Bundle, Head, Lexicon, numbered
-from emg2speech.runtime import Ngrams, Pronunciations, Search, search_graph
+from emg2speech.runtime import Ngrams, Progress, Pronunciations, Search, search_graph
 from emg2speech_export.errors import ExportError
 from emg2speech_export.language import estimation
 from emg2speech_export.language.dictionaries import (
@@ -23,7 +23,6 @@ from emg2speech_export.language.rescorers import with_rescorer
 from emg2speech_export.language.tuning import PHRASES, Tuning, tuning_for
 from emg2speech_export.language.voices import is_own, write_voice
 
-Log = Callable[[str], None]
 _CTC = Lexicon(words="lexicon.txt", language_model="words.arpa", graph="words.fst")
 
 
@@ -41,7 +40,7 @@ class Language:
     voice_vocoder: Path | None = None  # For a voice of our own.
     min_confidence: float | None = None
 
-    def write(self, folder: Path, heads: Sequence[Head], log: Log) -> Lexicon:
+    def write(self, folder: Path, heads: Sequence[Head], log: Progress) -> Lexicon:
         head = _phone_head(heads)
         if self.voice_vocoder and not is_own(self.voice or ""):
             raise ExportError("--voice-vocoder is for a --voice from emg2speech-train voice. Drop it.")
@@ -96,7 +95,7 @@ class Inherited:
 
     bundle: Bundle
 
-    def write(self, folder: Path, heads: Sequence[Head], log: Log) -> Lexicon:
+    def write(self, folder: Path, heads: Sequence[Head], log: Progress) -> Lexicon:
         lexicon = self.bundle.manifest.lexicon
         if lexicon is None or tuple(heads) != self.bundle.manifest.heads:
             raise ExportError(f"{self.bundle.name} has no words for this model's phones.")

@@ -1,7 +1,6 @@
 """Put a causal language model into a bundle, in 8 bits, with the tokens of each word of the lexicon."""
 
 import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 
 from emg2speech.bundles import Lexicon, Rescoring
 from emg2speech.runtime import Progress, Tokens, TokenTree
+from emg2speech_engines.extras import missing_extra
 from emg2speech_engines.files import save_sharing_weights
 from emg2speech_engines.graph import OUTPUT, usable_cores
 from emg2speech_engines.onnx_runtime import CpuGraph
@@ -71,11 +71,10 @@ def with_rescorer(lexicon: Lexicon, name: str, words: Sequence[str], folder: Pat
 
 
 def _load(name: str) -> tuple[Any, Any]:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         import transformers
     except ImportError as error:
-        raise ExportError("--rescorer needs transformers. Install emg2speech[train].") from error
+        raise ExportError(missing_extra("--rescorer", error, "train")) from error
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(

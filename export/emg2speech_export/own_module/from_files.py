@@ -3,7 +3,6 @@
 import importlib
 import os
 import sys
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,9 @@ from torch import nn
 
 from emg2speech.preprocessing import InputSpec, Preprocessing
 from emg2speech.storage import Positive, Schema
+from emg2speech_export.checkpoints.settings import reading_settings
 from emg2speech_export.checkpoints.state_dicts import load_into
-from emg2speech_export.errors import CheckpointError, ExportError
+from emg2speech_export.errors import ExportError
 from emg2speech_export.own_module.failures import first_words
 from emg2speech_export.own_module.stand_ins.swaps import let_mamba_ssm_import
 
@@ -35,10 +35,8 @@ class Rig(Schema, frozen=True, kw_only=True):
 
 
 def read_rig(path: Path) -> Rig:
-    try:
-        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Rig)
-    except (OSError, ValueError) as error:
-        raise CheckpointError(f"Cannot use the settings in {path}: {error}.") from error
+    with reading_settings(path) as tables:
+        return msgspec.convert(tables, Rig)
 
 
 def load_module(factory: str, settings: dict[str, Any], weights: Path) -> nn.Module:

@@ -1,7 +1,6 @@
 """The Hugging Face Hub, and bundles on it as `hf://owner/name` or `hf://owner/name@revision`."""
 
 import hashlib
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,8 +30,7 @@ class HubName(NamedTuple):
 
 @contextmanager
 def hub_client(what: str, failure: type[Emg2SpeechError]) -> Iterator[Any]:
-    """The `huggingface_hub` module, with no telemetry. Whatever goes wrong in it is raised as `failure`."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    """The `huggingface_hub` module. Whatever goes wrong in it is raised as `failure`."""
     try:
         import huggingface_hub
     except ImportError as error:

@@ -11,7 +11,7 @@ from platformdirs import user_config_path
 from emg2speech.bundles import DEMO, HUB_PREFIX, Bundle
 from emg2speech.errors import BundleError, RecordingError
 from emg2speech.recordings import read_sidecar
-from emg2speech.storage import replacing
+from emg2speech.storage import write_whole
 
 ENVIRONMENT_VARIABLE = "EMG2SPEECH_MODEL"
 
@@ -27,8 +27,7 @@ def remembered() -> str | None:
 def remember(model: str) -> str:
     Bundle.open(model)
     name = model if model == DEMO or model.startswith(HUB_PREFIX) else str(Path(model).resolve())
-    with replacing(_setting()) as draft:
-        draft.write_bytes(os.fsencode(name))
+    write_whole(_setting(), os.fsencode(name))
     return name
 
 

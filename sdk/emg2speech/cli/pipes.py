@@ -5,6 +5,7 @@ from pathlib import Path
 
 from emg2speech.errors import OutputError
 from emg2speech.recordings import InputOptions, Recording
+from emg2speech.storage import write_all
 
 PIPE = Path("-")
 
@@ -21,9 +22,7 @@ def refuse_terminal() -> None:
 def write_to_pipe(content: bytes | memoryview) -> None:
     refuse_terminal()
     try:
-        rest = memoryview(content)
-        while rest:  # An unbuffered write may take only a part, and report the failure only at the next one.
-            rest = rest[sys.stdout.buffer.write(rest) :]
+        write_all(sys.stdout.buffer, content)
         sys.stdout.buffer.flush()
     except OSError as error:
         raise OutputError(f"Cannot write to standard output: {error.strerror}.") from error

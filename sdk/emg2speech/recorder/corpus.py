@@ -16,7 +16,7 @@ from emg2speech.errors import OutputError
 from emg2speech.recorder.takes import Take
 from emg2speech.recordings import Sidecar, microvolts_in
 from emg2speech.sources import Source
-from emg2speech.storage import replacing
+from emg2speech.storage import write_whole
 
 _SETTINGS = "corpus.json"
 _TABLE = "utterances.csv"
@@ -60,17 +60,17 @@ class Corpus:
         folder = self._folder
         mains_hz = self._stated_mains_hz or mains_hz
         if not (folder / _SETTINGS).exists():
-            _write(folder / _SETTINGS, msgspec.json.format(msgspec.json.encode(self._rig(mains_hz))))
+            write_whole(folder / _SETTINGS, msgspec.json.format(msgspec.json.encode(self._rig(mains_hz))))
         numbers = (re.fullmatch(r"\d+", path.stem) for path in folder.iterdir())
         stem = f"{max((int(number[0]) for number in numbers if number), default=0) + 1:05}"
         array = io.BytesIO()
         np.save(array, take.emg.astype(np.float32))
-        _write(folder / f"{stem}.json", msgspec.json.encode(self._sidecar))
-        _write(folder / f"{stem}.npy", array.getvalue())
+        write_whole(folder / f"{stem}.json", msgspec.json.encode(self._sidecar))
+        write_whole(folder / f"{stem}.npy", array.getvalue())
         row = {"emg": f"{stem}.npy", "audio": "", "mode": "silent", "split": split, "text": text}
         if take.audio:
             # Unmarked, so that no command takes it for an earlier output.
-            _write(folder / f"{stem}.flac", bytes(take.audio.encoded("FLAC")))
+            write_whole(folder / f"{stem}.flac", take.audio.encoded("FLAC"))
             row |= {"audio": f"{stem}.flac", "mode": "voiced"}
         self._write_table(row)
 
@@ -140,14 +140,9 @@ class Corpus:
         table = csv.DictWriter(text, columns, delimiter=separator)
         table.writeheader()
         table.writerows(rows)
-        _write(self._folder / _TABLE, text.getvalue().encode("utf-8-sig"))
+        write_whole(self._folder / _TABLE, text.getvalue().encode("utf-8-sig"))
         self.rows = rows
 
 
 def _is_row_of(row: Row, text: str, mode: str) -> bool:
     return row.get("text", "").strip() == text and (row.get("mode") or "voiced").lower() == mode
-
-
-def _write(path: Path, content: bytes) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(content)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 from emg2speech.errors import OutputError
 
@@ -45,6 +46,18 @@ def replacing(destination: Path) -> Iterator[Path]:
         raise
     except OSError as error:
         raise OutputError(f"Cannot write {destination}: {error.strerror or error}.") from error
+
+
+def write_whole(destination: Path, content: bytes | memoryview) -> None:
+    with replacing(destination) as draft:
+        draft.write_bytes(content)
+
+
+def write_all(file: IO[bytes], content: bytes | memoryview) -> None:
+    """An unbuffered write may take only a part, and report the failure only at the next one."""
+    rest = memoryview(content)
+    while rest:
+        rest = rest[file.write(rest) :]
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from emg2speech.errors import OutputError
-from emg2speech.storage.atomic import replacing
+from emg2speech.storage.atomic import write_whole
 
 
 class Cache:
@@ -26,8 +26,8 @@ class Cache:
 
     def write(self, name: str, content: bytes) -> None:
         """With a read-only home, the work is done again next time."""
-        with suppress(OutputError), replacing(self.folder / name) as draft:
-            draft.write_bytes(content)
+        with suppress(OutputError):
+            write_whole(self.folder / name, content)
 
     def remove(self, name: str) -> None:
         with suppress(OSError):

@@ -40,7 +40,7 @@ def probe(
     """
     import msgspec
 
-    from emg2speech.storage import refuse_foreign, replacing
+    from emg2speech.storage import refuse_foreign, write_whole
     from emg2speech_training.corpora.detect import open_corpus
     from emg2speech_training.probe.findings import probe
     from emg2speech_training.probe.plot import save_plot
@@ -53,7 +53,6 @@ def probe(
     named = None if speech_model == "none" else speech_model
     findings, trials = probe(open_corpus(corpus, split_file), mode=mode, speech_model=named, minutes=minutes)
     show(str(findings))
-    with replacing(results) as draft:
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode(findings)))
+    write_whole(results, msgspec.json.format(msgspec.json.encode(findings)))
     save_plot(picture, findings, trials)
     log(f"Wrote {results} and {picture}")

@@ -30,10 +30,11 @@ def simulate(output: Path, text: Path | None, count: int, common_words: bool, se
     Example:
       emg2speech-train simulate --text sentences.txt -o my-corpus
     """
-    from emg2speech_training.simulator.sentences import random_sentences, read_sentences
+    from emg2speech.storage import read_lines
+    from emg2speech_training.simulator.sentences import random_sentences
     from emg2speech_training.simulator.simulate import simulate
 
-    sentences = read_sentences(text) if text else []
+    sentences = read_lines(text, CorpusError) if text else []
     sentences += random_sentences(count, seed, only_common=common_words) if count else []
     if not sentences:
         raise CorpusError("There are no sentences to simulate. Give --text or --random-sentences.")

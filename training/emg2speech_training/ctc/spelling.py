@@ -10,7 +10,7 @@ from piper.phonemize_espeak import EspeakPhonemizer
 from emg2speech.arrays import Indices
 from emg2speech.bundles import SILENCE
 from emg2speech.runtime import words_of
-from emg2speech_export.language.dictionaries import PHONES, english
+from emg2speech_export.language.dictionaries import PHONES, as_listed, english
 
 # How eSpeak's American voice writes each phone.
 _ESPEAK_SOUNDS = (
@@ -33,12 +33,10 @@ def phones_of(text: str, language: str = "en") -> Indices:
 
 @cache
 def pronounced(word: str) -> tuple[str, ...]:
-    """A word in lower case. An apostrophe at its edge may be a quotation mark, and one inside it may be left out."""
-    bare = word.replace("'", "")
-    for form in (_CONTRACTIONS.get(word, word), word.strip("'"), _with_apostrophes().get(bare, bare)):
-        if english().get(form):
-            return tuple(phone.rstrip("012") for phone in english()[form][0])
-    return by_rule(word.strip("'"))
+    """A word in lower case."""
+    form = as_listed(_CONTRACTIONS.get(word, word), english())
+    ways = english().get(form)
+    return tuple(phone.rstrip("012") for phone in ways[0]) if ways else by_rule(form)
 
 
 def by_rule(word: str) -> tuple[str, ...]:
@@ -47,11 +45,6 @@ def by_rule(word: str) -> tuple[str, ...]:
     said = re.sub("(.)\N{COMBINING VERTICAL LINE BELOW}", r"ə\1", said)
     said = re.sub("(?<=ɚ)ɹ|(?<=ɜː)ɹ", "", said)
     return tuple(_PHONE_OF[sound] for sound in _SOUND.findall(said))
-
-
-@cache
-def _with_apostrophes() -> dict[str, str]:
-    return {word.replace("'", ""): word for word in english() if "'" in word}
 
 
 @cache

@@ -14,7 +14,7 @@ from tabulate import tabulate
 
 from emg2speech import Audio, mel
 from emg2speech.bundles import Bundle
-from emg2speech.storage import MARK, replacing
+from emg2speech.storage import MARK, write_whole
 from emg2speech_training.evaluation import metrics
 from emg2speech_training.evaluation.evaluate import Evaluation, evaluate, follows_the_recording
 from emg2speech_training.evaluation.judges import Judges
@@ -56,10 +56,8 @@ class Report:
         template = environment.from_string(Path(__file__).with_name("report.html").read_text("utf-8"))
         table = table_of(self.evaluations)
         page = template.render(report=self, table=table, order=self._worst_first(), speech=speech)
-        with replacing(folder / RESULTS) as draft:
-            draft.write_bytes(msgspec.json.format(msgspec.json.encode(self)))
-        with replacing(folder / PAGE) as draft:
-            draft.write_bytes(page.encode())
+        write_whole(folder / RESULTS, msgspec.json.format(msgspec.json.encode(self)))
+        write_whole(folder / PAGE, page.encode())
 
     def _worst_first(self) -> list[int]:
         """By the first error rate in the table that the first bundle has, and then by its aligned STOI."""

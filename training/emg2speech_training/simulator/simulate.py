@@ -9,7 +9,7 @@ import soundfile
 from tqdm import tqdm
 
 from emg2speech.recordings import Sidecar
-from emg2speech.storage import replacing
+from emg2speech.storage import inert_cell, replacing
 from emg2speech_training.corpora.corpus import Corpus, Rig
 from emg2speech_training.corpora.table import Split, Utterance
 from emg2speech_training.corpora.textgrids import write_phones
@@ -44,8 +44,7 @@ def simulate(
         rows = []
         for number, text in enumerate(tqdm(sentences, unit="sentence", disable=None), 1):
             row = record(speaker, text, folder / f"{number:05}", rng)
-            # A spreadsheet would take these for a formula.
-            rows.append(msgspec.structs.replace(row, split=split, text=text.lstrip("=+-@ \t")))
+            rows.append(msgspec.structs.replace(row, split=split, text=inert_cell(text)))
         Corpus(folder, msgspec.structs.replace(settings, language=speaker.language), rows).write()
 
 

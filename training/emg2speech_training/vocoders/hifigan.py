@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from emg2speech import mel
-from emg2speech.storage import replacing
+from emg2speech.storage import write_whole
 from emg2speech_export.checkpoints.hifigan import MEL_SETTINGS, hifigan_from_dict
 from emg2speech_export.checkpoints.recognize import load_vocoder
 from emg2speech_export.checkpoints.weights import save_dict
@@ -72,8 +72,10 @@ class HifiGanTrainee:
             "discriminators": self._critics.state_dict(),
             "optimizers": [o.state_dict() for o in self._optimizers],
         }
-        with replacing(path.with_name("config.json")) as draft:
-            draft.write_bytes(msgspec.json.encode(msgspec.to_builtins(self._generator.config) | MEL_SETTINGS))
+        write_whole(
+            path.with_name("config.json"),
+            msgspec.json.encode(msgspec.to_builtins(self._generator.config) | MEL_SETTINGS),
+        )
         save_dict({"generator": self._generator.state_dict(), "training": training}, path)
 
 

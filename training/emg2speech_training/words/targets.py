@@ -13,6 +13,7 @@ from emg2speech.preprocessing import Envelopes
 from emg2speech.runtime import Spelling, words_of
 from emg2speech_export.language.dictionaries import (
     Dictionary,
+    as_listed,
     english,
     listed,
     phone_among,
@@ -40,8 +41,7 @@ def dictionary_for(folders: Iterable[Path]) -> Dictionary:
 
 
 def plain_words(text: str, dictionary: Dictionary) -> list[str]:
-    """An apostrophe at a word's edge may be a quotation mark."""
-    words = (word if word in dictionary else word.strip("'") for word in words_of(text))
+    words = (as_listed(word, dictionary) for word in words_of(text))
     return [word for word in words if word]
 
 

@@ -1,7 +1,6 @@
 """Live EMG to a table. Each chunk is written at once, so the file can be read however the session ends."""
 
 import csv
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from emg2speech.errors import OutputError
 from emg2speech.recordings import microvolts_in
 from emg2speech.sources import Source
+from emg2speech.storage import inert_cell
 
 
 def check_free(path: Path) -> None:
@@ -30,10 +30,7 @@ def to_table(path: Path, source: Source) -> Iterator[Callable[[NDArray[Any]], No
     with path.open("x", encoding="utf-8", newline="") as file:
         file.write(f"Sample rate: {source.rate_hz:.10g} Hz\n")
         file.write(f"Unit: {about.units}\n" if microvolts_in(about.units) else "")
-        # A spreadsheet would take these for a formula.
-        csv.writer(file, lineterminator="\n").writerow(
-            re.sub(r"^[-=+@\s]+", "", " ".join(name.split())) for name in names
-        )
+        csv.writer(file, lineterminator="\n").writerow(map(inert_cell, names))
 
         def write(chunk: NDArray[Any]) -> None:
             file.write("".join(",".join(map(str, row)) + "\n" for row in np.asarray(chunk).tolist()))
