@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from emg2speech_engines.arithmetic import ceil_div
 from emg2speech_engines.fused.code.mamba import DEPTHWISE, Depthwise
-from emg2speech_engines.fused.planning.products import Axis, Product
+from emg2speech_engines.fused.operators import images
+from emg2speech_engines.fused.planning.products import Axis
 from emg2speech_engines.fused.planning.recorder import Recorder
 from emg2speech_engines.fused.planning.steps import TASK_NUMBERS, Call, byte_strides
 from emg2speech_engines.fused.planning.tensors import Tensor, Value, require
@@ -69,8 +70,11 @@ def conv(
     if group > 1:
         require(rank == 1 and weights.shape[:2] == (group, 1) and x.shape[1] == group, "one group, or one a channel")
         return _depthwise(r, x, weights, bias, axes[0], lengths[0])
-    taps = r.derived(weights, "conv", lambda array: array if rank == 2 else array[..., None])
-    out = _product(r, _channels_last(r, x), taps, _bias(r, bias), [*axes, Axis()][:2], [*lengths, 1][:2])
+    if rank == 2:
+        image = Tensor.of(x).transpose([0, 2, 3, 1])
+        return images.convolved(r, image, weights, _bias(r, bias), axes, lengths).transpose([0, 3, 1, 2])
+    taps = r.derived(weights, "conv", lambda array: array[..., None])
+    out = r.product(_channels_last(r, x), taps, _bias(r, bias), [*axes, Axis()], [*lengths, 1])
     return r.reshaped(out.transpose([0, 3, 1, 2]), [x.shape[0], len(taps), *lengths])
 
 
@@ -106,7 +110,7 @@ def conv_transpose(
     taps = r.derived(weights, ("phases", stride), by_phase)
     biases = None if bias is None else r.derived(bias, ("phases", stride), lambda array: np.tile(array, stride))
     batch, _, rows = x.shape
-    out = _product(r, _channels_last(r, x), taps, biases, [Axis(before=count - 1), Axis()], [rows + count - 1, 1])
+    out = r.product(_channels_last(r, x), taps, biases, [Axis(before=count - 1), Axis()], [rows + count - 1, 1])
     length = (rows - 1) * stride + kernel - before - after
     require(length > 0, "tensors that are not empty")
     samples = r.reshaped(out, [batch, out.shape[1] * stride, outputs])
@@ -123,31 +127,14 @@ def _bias(r: Recorder, bias: Value | None) -> NDArray[Any] | None:
 
 
 def _channels_last(r: Recorder, x: Value) -> Tensor:
-    image = r.reshaped(x, [*x.shape, 1]) if x.ndim == 3 else Tensor.of(x)
-    return r.adjacent(image.transpose([0, 2, 3, 1]))
+    return r.adjacent(r.reshaped(x, [*x.shape, 1]).transpose([0, 2, 3, 1]))
 
 
 def _linear(r: Recorder, x: Value, taps: NDArray[Any]) -> Tensor:
     rows = r.rows(x)
     signal = r.reshaped(rows, [1, rows.shape[0], 1, rows.shape[1]])
-    out = _product(r, signal, taps, None, [Axis(), Axis()], [rows.shape[0], 1])
+    out = r.product(signal, taps, None, [Axis(), Axis()], [rows.shape[0], 1])
     return r.reshaped(out, [*x.shape[:-1], len(taps)])
-
-
-def _product(
-    r: Recorder,
-    x: Tensor,
-    taps: NDArray[Any],
-    bias: NDArray[Any] | None,
-    axes: Sequence[Axis],
-    lengths: Sequence[int],
-) -> Tensor:
-    require(taps.size, "weights that are not empty")
-    out = Tensor.new([x.shape[0], *lengths, len(taps)])
-    # Rounding the graph's own input, such as a log-mel, would cost more than all other rounding.
-    is_first = not any(isinstance(step, Product) for step in r.steps)
-    r.steps.append(Product(out, x, taps, bias, axes[0], axes[1], exact=is_first))
-    return out
 
 
 def _depthwise(r: Recorder, x: Value, weights: Value, bias: Value | None, axis: Axis, y_rows: int) -> Tensor:

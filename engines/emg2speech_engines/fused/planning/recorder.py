@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emg2speech_engines.fused.planning.products import Product
+from emg2speech_engines.fused.planning.products import Axis, Product
 from emg2speech_engines.fused.planning.steps import Call, Chain, Link
 from emg2speech_engines.fused.planning.tensors import Tensor, Value, require
 from emg2speech_engines.fused.processor import Processor
@@ -43,6 +43,17 @@ class Recorder:
         self.steps.append(
             Chain(out, Tensor.of(source).broadcast(out.shape), [Link("copy", _UNUSED.broadcast(out.shape))])
         )
+        return out
+
+    def product(
+        self, x: Tensor, taps: NDArray[Any], bias: NDArray[Any] | None, axes: Sequence[Axis], lengths: Sequence[int]
+    ) -> Tensor:
+        """A convolution, of the shapes that `Product` has. `lengths` are the result's rows and columns."""
+        require(taps.size, "weights that are not empty")
+        out = Tensor.new([x.shape[0], *lengths, len(taps)])
+        # Rounding the graph's own input, such as a log-mel, would cost more than all other rounding.
+        is_first = not any(isinstance(step, Product) for step in self.steps)
+        self.steps.append(Product(out, x, taps, bias, axes[0], axes[1], exact=is_first))
         return out
 
     def reshaped(self, value: Value, shape: Sequence[int]) -> Tensor:
