@@ -90,6 +90,15 @@ def test_a_layer_is_one_call():
     assert len(program.calls) == layers + 1  # The last is the tanh.
 
 
+def test_a_streams_step_holds_little_more_than_a_single_pass():
+    def workspace_bytes(path):
+        source = covered(path.name, contents_of(path.parent))
+        return FusedGraph(source, team_for(HOST.vectors)).program(inputs_for(path, 1, 400)).size
+
+    step = workspace_bytes(STORED / "bundle-1/vocoder.streaming.onnx")
+    assert step < 3 * workspace_bytes(STORED / "bundle-1/vocoder.onnx")
+
+
 def test_many_callers_and_threads_give_the_same_bits():
     path = STORED / "bundle-1/vocoder.onnx"
     source = covered(path.name, contents_of(path.parent))

@@ -21,7 +21,7 @@ def fused(steps: Sequence[Step], outputs: Sequence[Tensor]) -> list[Step]:
         if isinstance(step, Product):
             while _take_activation(step, makers.get(step.x.buffer)):
                 pass
-    return _trimmed(_joined(_needed(steps, outputs), outputs), outputs)
+    return _parts_copied_early(_trimmed(_joined(_needed(steps, outputs), outputs), outputs))
 
 
 def _take_activation(product: Product, maker: Step | None) -> bool:
@@ -124,3 +124,23 @@ def _trimmed(steps: Sequence[Step], outputs: Sequence[Tensor]) -> list[Step]:
         want(step.reads)
         kept.append(step)
     return kept[::-1]
+
+
+def _parts_copied_early(steps: Sequence[Step]) -> list[Step]:
+    """A stream's state is the last frames of many tensors, gathered at the end. Each would be held whole till then."""
+    made = {step.out.buffer for step in steps}
+    times: dict[Step, int] = {}
+    last_uses: dict[Buffer, int] = {}
+    for index, step in enumerate(steps):
+        time = index
+        if isinstance(step, Chain) and step.source.buffer in made and _copies_a_small_part(step):
+            time = last_uses[step.source.buffer]
+        times[step] = time
+        for tensor in (step.out, *step.reads):
+            last_uses[tensor.buffer] = max(time, last_uses.get(tensor.buffer, 0))
+    return sorted(steps, key=times.__getitem__)
+
+
+def _copies_a_small_part(chain: Chain) -> bool:
+    is_copy = all(link.function == "copy" for link in chain.links)
+    return is_copy and 2 * chain.source.size <= chain.source.buffer.size
