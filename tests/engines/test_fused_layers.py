@@ -84,20 +84,20 @@ def test_over_two_axes_with_strides(form, rng, channels, outputs, data):
     assert_close(*op.run(form, y), convolved(x, taps, strides, dilations, pads), form)
 
 
-@pytest.mark.parametrize(("channels", "outputs", "products"), [(1, 5, 1), (2, 32, 1), (128, 130, 4), (131, 128, 4)])
-@settings(seeded, max_examples=10)
-@given(rngs, st.integers(1, 20), st.integers(10, 15), st.integers(1, 2), st.data())
-def test_images_of_few_channels_and_of_many(form, channels, outputs, products, rng, rows, columns, stride, data):
+@seeded
+@given(rngs, st.integers(1, 2), widths, st.integers(1, 20), st.integers(3, 15), st.data())
+def test_few_channels_share_a_vector_with_their_neighbours(form, rng, channels, outputs, rows, columns, data):
+    strides = data.draw(st.tuples(*[st.integers(1, 4)] * 2))
     pads = (1, data.draw(st.integers(0, 2)), 1, data.draw(st.integers(0, 2)))
     x = noise(rng, data.draw(st.integers(1, 2)), channels, rows, columns)
     taps = weights(rng, outputs, channels, 3, 3)
     bias = noise(rng, outputs)
     op = Sketch(x=x)
-    y = op("Conv", op("Relu", after_a_product(op)), taps, bias, strides=[stride, 1], pads=pads)
-    expected = convolved(np.maximum(x, 0), taps, (stride, 1), (1, 1), pads) + bias[:, None, None]
+    y = op("Conv", op("Relu", after_a_product(op)), taps, bias, strides=strides, pads=pads)
+    expected = convolved(np.maximum(x, 0), taps, strides, (1, 1), pads) + bias[:, None, None]
     with mock.patch.object(Product, "call", autospec=True, side_effect=Product.call) as planned:
         assert_close(*op.run(form, y), expected, form)
-    assert [call.args[0].taps.shape[3] for call in planned.call_args_list] == [1] * products
+    assert planned.call_args.args[0].taps.shape == (outputs, 3 * channels, 3, 1)
 
 
 @seeded
