@@ -30,7 +30,10 @@ def convolved(
 
 
 def _windows(r: Recorder, image: Tensor, axis: Axis, *, taps: int, count: int) -> Tensor:
-    """(batch, rows, count, taps x channels), as overlapping views of one padded copy."""
+    """(batch, rows, count, taps x channels), as overlapping views of one padded copy.
+
+    `views.pad` would leave the image lying as it does, and putting its channels last would take a second copy.
+    """
     batch, rows, columns, channels = image.shape
     stop = axis.before + columns
     width = max(stop, (count - 1) * axis.stride + taps)

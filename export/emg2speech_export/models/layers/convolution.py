@@ -74,7 +74,7 @@ def upsample(conv: nn.ConvTranspose1d, x: Frames, carry: Carry) -> Frames:
     return Frames(out, carry.delay(conv, "mask", mask, 2, padding), 2, x.lag * stride + padding)
 
 
-class RowDropout(nn.Dropout):
+class _RowDropout(nn.Dropout):
     """On (batch, time, features). A feature is dropped for a whole row, or its neighbours in time would stand in."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -103,7 +103,7 @@ class ConvNextBlock(nn.Module):
             nn.Linear(width, mlp_width),
             nn.GELU(),
             nn.Linear(mlp_width, width),
-            RowDropout(dropout) if drop_from_rows else nn.Dropout(dropout),
+            _RowDropout(dropout) if drop_from_rows else nn.Dropout(dropout),
         )
 
     def forward(self, x: Frames, carry: Carry) -> Frames:
